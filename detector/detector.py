@@ -1,0 +1,117 @@
+"""The detector as users meet it."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.model import Model
+from detector.pyramid import propose
+from detector.verify import candidates, verify
+from taylorboost.files import PathLike
+from taylorboost.threads import thread_count
+from taylorboost.vision.boxes import Boxes, merge
+from taylorboost.vision.images import as_image
+from taylorboost.vision.octaves import build_octaves
+
+SAME_OBJECT, PART_OF_OBJECT = 0.35, 0.7
+SIZE_TOLERANCE = 0.8
+"""A box's height is an estimate, so it may miss the wanted range by this factor."""
+MIN_SIZE_LIMIT = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """The objects in one picture, best first."""
+
+    boxes: Boxes
+    """x, y, width and height, in pixels from 0."""
+    scores: NDArray[np.float64]
+    labels: NDArray[np.str_]
+
+    @property
+    def xyxy(self) -> Boxes:
+        return np.hstack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, chosen: slice | NDArray) -> Detections:
+        return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen])
+
+
+class Detector:
+    """Finds the objects of one or more models, all on one pyramid. Threads may share it."""
+
+    def __init__(self, models: Sequence[Model], threads: int | None = None) -> None:
+        if not models:
+            raise ValueError("a detector needs at least one model")
+        self.models, self.threads = tuple(models), thread_count(threads)
+        self._labels = np.array([model.label for model in models])
+
+    @classmethod
+    def load(
+        cls, model: PathLike | Sequence[PathLike] = "face", threads: int | None = None
+    ) -> Detector:
+        """`model` is "face", "car", "pedestrian" or a model file, or a list of such."""
+        names: Any = model if isinstance(model, list | tuple) else [model]
+        return cls([Model.load(name) for name in names], threads)
+
+    def detect(
+        self,
+        image: Any,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        threshold: float | None = None,
+    ) -> Detections:
+        """Find the objects from `min_size` to `max_size` pixels tall that score `threshold` or more.
+
+        `image` is a path, a PIL image, or an array as OpenCV gives it. None takes the model's own.
+        """
+        ranges = self.size_ranges(min_size, max_size)
+        check_threshold(threshold)
+        octaves = build_octaves(as_image(image), threads=self.threads)
+        proposers = [view.proposer for model in self.models for view in model.views]
+        sizes = [size for model, size in zip(self.models, ranges) for _ in model.views]
+        proposals = iter(propose(octaves, proposers, sizes, self.threads))
+        found = []
+        for index, (model, (least, most)) in enumerate(zip(self.models, ranges)):
+            judged = []
+            for view in model.views:
+                boxes = candidates(view.proposer, *next(proposals))
+                boxes, margins = verify(octaves, view.verifier, boxes, self.threads)
+                judged.append((boxes, view.scores(margins)))
+            boxes, scores = map(np.concatenate, zip(*judged))
+            fits = (boxes[:, 3] >= least * SIZE_TOLERANCE) & (boxes[:, 3] <= most / SIZE_TOLERANCE)
+            scores = scores[fits]
+            kept, boxes = merge(boxes[fits], scores**2, SAME_OBJECT, PART_OF_OBJECT)
+            scores = scores[kept]
+            sure = scores >= (model.threshold if threshold is None else threshold)
+            found.append((boxes[sure], scores[sure], np.full(np.count_nonzero(sure), index)))
+        boxes, scores, indices = map(np.concatenate, zip(*found))
+        return Detections(boxes, scores, self._labels[indices])[(-scores).argsort(kind="stable")]
+
+    def size_ranges(self, min_size: float | None, max_size: float | None) -> list[tuple[float, float]]:
+        """Each model's range of heights. Its own bounds give way to those that are asked for."""
+        for name, size in (("min_size", min_size), ("max_size", max_size)):
+            if size is not None and not (isinstance(size, numbers.Real) and size >= MIN_SIZE_LIMIT):
+                raise ValueError(f"{name} must be at least {MIN_SIZE_LIMIT} pixels, not {size!r}")
+        if min_size and max_size and min_size > max_size:
+            raise ValueError(f"min_size {min_size} is larger than max_size {max_size}")
+        ranges = []
+        for model in self.models:
+            least = min_size or min(model.min_size, (max_size or math.inf) / 1.5)
+            own_most = max(model.max_size or math.inf, least * (model.max_size or 0) / model.min_size)
+            ranges.append((float(least), float(max_size or own_most)))
+        return ranges
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not (isinstance(threshold, numbers.Real) and 0 <= threshold <= 1):
+        raise ValueError(f"the threshold must lie from 0 to 1, not {threshold!r}")

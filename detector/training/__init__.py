@@ -1,0 +1,1 @@
+"""From labelled pictures to a model. Detecting imports none of it."""

@@ -1,0 +1,136 @@
+"""Random variants of objects and backdrops: other poses, light, focus and cameras."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from detector.stage import Window
+from detector.training.material import Backdrop, Cutout
+from taylorboost.vision.boxes import Boxes, around, centres
+from taylorboost.vision.images import Image
+
+_TO_GREY = np.tile([0.114, 0.587, 0.299], (3, 1))
+_LEVELS = np.arange(256) / 255
+_GAMMAS = [np.rint(255 * _LEVELS**g).astype(np.uint8) for g in np.exp(np.linspace(-0.5, 0.5, 9))]
+_NOISE = np.random.default_rng(0).normal(128, 24, (1 << 20, 1)).clip(0, 255).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How an object may differ from its examples."""
+
+    tilt: float = 4.0
+    """The standard deviation of its rotation, in degrees."""
+    warp: float = 0.04
+    """The same for stretch, shear and foreshortening."""
+    occlusion: float = 0.1
+    """The share of variants that are partly covered."""
+    blur: float = 1.0
+    """The largest standard deviation of defocus, in the verifier's samples."""
+    mirror: bool = True
+    upend: bool = False
+    """Whether it may also be upside down."""
+    grey_objects: float = 0.0
+    grey_backdrops: float = 0.0
+    """The chances that a colour picture is turned grey."""
+
+
+def _photograph(image: Any, rng: np.random.Generator, grey: float, blur: float) -> Image:
+    """The same picture through another camera. Objects and backdrops get the same treatment."""
+    chance, normal = rng.random(8), rng.standard_normal(6)
+    if chance[0] < 0.3:
+        image = cv2.GaussianBlur(image, (0, 0), 0.3 + blur * chance[1] ** 1.5)
+    elif chance[0] < 0.65:
+        soft = cv2.GaussianBlur(image, (5, 5), 1.0)
+        image = cv2.addWeighted(image, 1 + chance[1], soft, -chance[1], 0)
+    if chance[2] < 0.5:
+        image = cv2.LUT(image, _GAMMAS[int(chance[3] * len(_GAMMAS))])
+    saturation, cast = math.exp(0.25 * normal[0]), np.exp(0.05 * normal[1:4])
+    colours = cast[:, None] * (_TO_GREY + saturation * (np.eye(3) - _TO_GREY))
+    contrast = min(math.exp(0.25 * normal[4] - 0.1), 1.25)
+    lift = np.full((3, 1), (1 - contrast) * 220 * chance[4] + 6 * normal[5])
+    image = cv2.transform(image, np.hstack([contrast * (_TO_GREY if chance[5] < grey else colours), lift]))
+    if chance[6] < 0.25 and (pixels := image.size // 3) < len(_NOISE):
+        start, strength = rng.integers(len(_NOISE) - pixels), 0.2 * chance[7]
+        noise = cv2.cvtColor(_NOISE[start : start + pixels].reshape(image.shape[:2]), cv2.COLOR_GRAY2BGR)
+        image = cv2.addWeighted(image, 1, noise, strength, -128 * strength)
+    return image
+
+
+def _pose(rng: np.random.Generator, variation: Variation, size: np.ndarray) -> np.ndarray:
+    """A homography about the origin, for an object of this size."""
+    normal = rng.standard_normal(5).clip(-2.5, 2.5)
+    angle, (stretch, shear, turn, nod) = math.radians(variation.tilt * normal[0]), variation.warp * normal[1:]
+    across = (-1 if variation.mirror and rng.random() < 0.5 else 1) * math.exp(stretch)
+    down = -1 if variation.upend and rng.random() < 0.5 else 1
+    cos, sin = math.cos(angle), math.sin(angle)
+    bend = np.array([[across, shear * size[0] / size[1], 0], [0, down, 0], [2 * turn / size[0], nod / size[1], 1]])
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ bend
+
+
+def _cover(canvas: Image, box: Boxes, backdrop: Image, rng: np.random.Generator) -> None:
+    """Lay a piece of a backdrop over one side or corner of the object."""
+    angle, (width, height) = rng.uniform(0, 2 * math.pi), box[2:] * rng.uniform(0.35, 0.9, 2)
+    reach = box[2:] * rng.uniform(0.1, 0.35) + (width / 2, height / 2)
+    x, y = centres(box) + reach * (math.cos(angle), math.sin(angle)) - (width / 2, height / 2)
+    hidden = canvas[max(int(y), 0) : max(int(y + height), 0), max(int(x), 0) : max(int(x + width), 0)]
+    spare = np.subtract(backdrop.shape[:2], hidden.shape[:2])
+    if spare.min() > 0:
+        top, left = rng.integers(spare)
+        hidden[:] = backdrop[top : top + hidden.shape[0], left : left + hidden.shape[1]]
+
+
+def object_sheet(
+    cutouts: Sequence[Cutout],
+    backdrops: Sequence[Backdrop],
+    window: Window,
+    variation: Variation,
+    rng: np.random.Generator,
+) -> tuple[Image, Boxes]:
+    """One variant of each cut-out, stacked in a column, and their boxes."""
+    zoom = 2 * rng.uniform(1.0, 1.7)  # pixels a cell: detection samples at such steps too
+    canvas_size = (np.ceil(zoom * 1.55 * np.array(window[:2]) / 4) * 4).astype(int)
+    (width, height), middle = canvas_size.tolist(), canvas_size / 2
+    sheet, boxes = np.empty((len(cutouts), height, width, 3), np.uint8), np.empty((len(cutouts), 4))
+    for index, cutout in enumerate(cutouts):
+        size = cutout.box[2:]
+        scale = zoom * math.sqrt(window.width * window.height / (size[0] * size[1]))
+        x, y = centres(cutout.box) - 0.5
+        place = np.array([[scale, 0, middle[0] - 0.5], [0, scale, middle[1] - 0.5], [0, 0, 1]])
+        matrix = place @ _pose(rng, variation, size) @ np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]])
+        # A crop ends anywhere, but a scene's cut-out ends at the border, which detection repeats.
+        border = cv2.BORDER_REFLECT if cutout.is_crop and index % 4 else cv2.BORDER_REPLICATE
+        canvas: Any = cv2.warpPerspective(cutout.image, matrix, (width, height), borderMode=border)
+        boxes[index] = around(middle, size * scale)
+        if backdrops and rng.random() < variation.occlusion:
+            _cover(canvas, boxes[index], backdrops[rng.integers(len(backdrops))].image, rng)
+        grey = 1.0 if cutout.is_grey else variation.grey_objects
+        sheet[index] = _photograph(canvas, rng, grey, variation.blur * zoom / 2)
+    boxes[:, 1] += height * np.arange(len(cutouts))
+    return sheet.reshape(-1, width, 3), boxes
+
+
+def vary_backdrop(backdrop: Backdrop, variation: Variation, rng: np.random.Generator) -> Backdrop:
+    """Mirrored, zoomed and tilted; one with no objects may be turned any way up."""
+    size = np.array(backdrop.image.shape[1::-1])
+    boxes = np.vstack([backdrop.boxes, backdrop.ignored])
+    angle = rng.normal(0, variation.tilt)
+    quarter_turns = 0 if len(boxes) else rng.choice(4, p=[0.55, 0.15, 0.15, 0.15])
+    zoom = np.exp(rng.uniform(-0.25, 0.25) + rng.normal(0, 0.05, 2))
+    new_size = np.maximum(size[:: -1 if quarter_turns % 2 else 1] * zoom, 2).astype(int)
+    if (variation.mirror or not len(boxes)) and rng.random() < 0.5:
+        zoom[0] *= -1
+    linear = zoom[:, None] * cv2.getRotationMatrix2D((0, 0), angle + 90 * quarter_turns, 1)[:, :2]
+    shift = (new_size - 1) / 2 - linear @ ((size - 1) / 2)
+    image = cv2.warpAffine(
+        backdrop.image, np.column_stack([linear, shift]), new_size.tolist(), borderMode=cv2.BORDER_REPLICATE
+    )
+    moved = around((centres(boxes) - size / 2) @ linear.T + new_size / 2, boxes[:, 2:] * np.abs(zoom))
+    image = _photograph(image, rng, 1.0 if backdrop.is_grey else variation.grey_backdrops, variation.blur)
+    return Backdrop(image, *np.split(moved, [len(backdrop.boxes)]), backdrop.is_grey)  # type: ignore[call-arg]

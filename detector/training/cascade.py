@@ -1,0 +1,207 @@
+"""Growing one soft cascade: rounds of mining, boosting and setting rejection floors."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.stage import TREES_AT_ONCE, Singles, Stage, Window
+from detector.training.examples import Examples, Seed
+from taylorboost.boosting.booster import Booster
+from taylorboost.boosting.losses import Loss
+from taylorboost.boosting.splits import NO_SPLIT
+from taylorboost.boosting.trees import TreeLearner
+from taylorboost.threads import run_all, spans
+from taylorboost.vision import haar
+from taylorboost.vision.channels import CHANNELS, Tables
+from taylorboost.vision.responses import Responses
+
+_BINS = 64
+_NEVER = np.float32(1e30)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How much work goes into one stage."""
+
+    rounds: tuple[int, ...]
+    """The trees that each round adds."""
+    depth: int
+    learning_rate: float
+    examples: int
+    """Of each class, in each round."""
+    mined_pixels: float
+    lost_objects: float
+    """The share of held-out objects that a round's floors may reject..."""
+    kept_negatives: float
+    """...while they aim to let this share of the negatives through."""
+    features: int
+    """How many a tree chooses from."""
+    trees_a_draw: int = 16
+    """How many trees share one draw of features and examples."""
+
+
+@dataclass(frozen=True)
+class Method:
+    loss: Loss
+    order: str
+    channels: tuple[int, ...]
+
+
+def blank_stage(window: Window, depth: int, trees: int = 0) -> Stage:
+    """A stage that accepts every window, and moves no box."""
+    nodes = (1 << depth) - 1
+    return Stage(
+        window,
+        np.zeros((trees, nodes, haar.FEATURE_LENGTH), np.int16),
+        np.zeros((trees, nodes), np.float32),
+        np.zeros((trees, nodes + 1), np.float32),
+        np.full(trees, -_NEVER),
+        np.zeros((window.rows, CHANNELS, 4, window.columns), np.float32),
+        np.zeros(4, np.float32),
+    )
+
+
+def _joined(first: Stage, second: Stage) -> Stage:
+    names = "features", "thresholds", "leaves", "floors"
+    parts = {name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names}
+    return dataclasses.replace(first, **parts)
+
+
+def _trees(stage: Stage, start: int, stop: int | None = None) -> Stage:
+    """Some of a stage's trees, without their floors."""
+    run = slice(start, stop)
+    parts = {name: getattr(stage, name)[run] for name in ("features", "thresholds", "leaves")}
+    return dataclasses.replace(stage, **parts, floors=np.full_like(stage.floors[run], -_NEVER))
+
+
+def _add_scores(stage: Stage, tables: Tables, scores: Singles, threads: int) -> Singles:
+    runs = [slice(*run) for run in spans(len(tables), 4 * threads)]
+    run_all(lambda run: stage.score(tables[run], scores[run]), runs, threads)
+    return scores
+
+
+def grow(
+    examples: Examples,
+    held_out: Examples,
+    schedule: Schedule,
+    method: Method,
+    seed: Seed,
+    finished: Stage | None = None,
+) -> Iterator[tuple[Stage, int]]:
+    """Yield the stage after each round, with the number of new hard negatives that the round had.
+
+    The rounds that `finished` already holds are only mined again, which restores their state.
+    """
+    stage, size, threads = blank_stage(examples.window, schedule.depth), schedule.examples, examples.threads
+    tables, fresh = examples.empty(2 * size), examples.empty(size * 2 // 3)
+    scores, negatives = np.zeros(2 * size, np.float32), 0
+    judges = held_out.empty(max(size // 6, 2000))
+    held_out.positives(judges, (*seed, 0))
+    for number, tree_count in enumerate(schedule.rounds, 1):
+        mined = examples.negatives(fresh, stage, (*seed, number, 0), schedule.mined_pixels)
+        if not mined and not negatives:
+            raise ValueError("no negatives were found: give pictures without the object as backgrounds")
+        # New negatives take the free places, then those of the easiest old ones.
+        ranks = np.where(np.arange(size) < negatives, scores[size:], -np.inf)
+        places = size + np.argsort(ranks, kind="stable")[:mined]
+        tables[places], negatives = fresh[:mined], min(negatives + mined, size)
+        whole, used = _trees(stage, 0), slice(size + negatives)
+        scores[places] = _add_scores(whole, fresh[:mined], np.zeros(mined, np.float32), threads)
+        first = len(stage.floors)
+        if finished is not None and len(finished.floors) >= first + tree_count:
+            added = _trees(finished, first, first + tree_count)
+            _add_scores(added, tables[size:][:negatives], scores[size:][:negatives], threads)
+            floors = finished.floors[first : first + tree_count]
+        else:
+            examples.positives(tables[:size], (*seed, number, 1))
+            scores[:size] = 0
+            _add_scores(whole, tables[:size], scores[:size], threads)
+            rng = np.random.default_rng((*seed, number, 2))
+            added = _boost(tables[used], scores[used], tree_count, examples, schedule, method, rng)
+            probe = tables[size:][:negatives][:: max(negatives // 4000, 1)] if mined < 200 else fresh[:mined]
+            floors = _floors(stage, added, judges, probe[:: max(len(probe) // 4000, 1)].copy(), schedule)
+        stage = _joined(stage, dataclasses.replace(added, floors=floors))
+        yield stage, mined
+
+
+def _balancing_offset(loss: Loss, labels: NDArray, importance: NDArray, scores: NDArray) -> float:
+    """The constant that, added to the scores, makes the two classes pull equally hard."""
+    low, high = -float(scores.max()) - 1, -float(scores.min()) + 1
+    for _ in range(14):
+        middle = (low + high) / 2
+        pull = (importance * labels * loss.slope(labels * (scores + middle))).sum()
+        low, high = (middle, high) if pull < 0 else (low, middle)
+    return middle
+
+
+def _boost(
+    tables: Tables,
+    scores: Singles,
+    tree_count: int,
+    examples: Examples,
+    schedule: Schedule,
+    method: Method,
+    rng: np.random.Generator,
+) -> Stage:
+    """Fit more trees, and add them to `scores`. The positives come first in `tables`."""
+    window, positives, threads = examples.window, schedule.examples, examples.threads
+    labels = np.where(np.arange(len(tables)) < positives, 1.0, -1.0)
+    balance = np.where(labels > 0, 1.0, positives / (len(tables) - positives))
+    offset = _balancing_offset(method.loss, labels, balance, scores)
+    added = blank_stage(window, schedule.depth)
+    for first in range(0, tree_count, schedule.trees_a_draw):
+        # Most examples are easy by now. Draw by the size of the gradient, and weigh up to match.
+        pull = balance * np.abs(method.loss.slope(labels * (scores + offset))) + 1e-30
+        wanted = schedule.examples / 2.5
+        chance = np.minimum((pull / pull.sum() + 0.1 / len(pull)) * wanted, 1)
+        chosen = np.flatnonzero(rng.random(len(pull)) < chance)
+        importance = (balance / chance)[chosen] * (wanted / pull.sum())
+        pool = haar.random_features(rng, 4 * schedule.features, *window[:2], method.channels)
+        responses = Responses(tables, pool, window.contrast_lookup(tables.shape[3]))
+        bins, low, step = responses.binned(chosen, _BINS, threads)
+        booster = Booster(
+            method.loss,
+            method.order,
+            labels[chosen],
+            importance,
+            scores[chosen] + offset,
+            learning_rate=schedule.learning_rate,
+            max_change=2.0,
+        )
+        offered = np.arange(schedule.features)
+        learner = TreeLearner(bins, _BINS, depth=schedule.depth, damping=wanted / 300, features=offered, threads=threads)
+        drawn = blank_stage(window, schedule.depth, min(schedule.trees_a_draw, tree_count - first))
+        for index in range(len(drawn.floors)):
+            learner.features = np.sort(rng.choice(len(pool), schedule.features, replace=False))
+            tree, factor = booster.step(learner)
+            feature, last_bin = tree.splits[:, 0], tree.splits[:, 1]
+            limits = low[feature] + last_bin * step[feature]
+            drawn.features[index], drawn.leaves[index] = pool[feature], factor * tree.leaves
+            drawn.thresholds[index] = np.where(last_bin == NO_SPLIT, _NEVER, limits)
+        _add_scores(drawn, tables, scores, threads)
+        added = _joined(added, drawn)
+    return added
+
+
+def _floors(stage: Stage, added: Stage, objects: Tables, negatives: Tables, schedule: Schedule) -> Singles:
+    """Reject as early as the held-out objects allow, but no more than speed needs."""
+    traces: Sequence[Singles] = [stage.score(objects), _trees(stage, 0).score(negatives)]
+    allowance, lost = schedule.lost_objects * len(objects), 0
+    floors = np.full(len(added.floors), -_NEVER)
+    for end in range(TREES_AT_ONCE, len(floors) + 1, TREES_AT_ONCE):
+        group, progress = _trees(added, end - TREES_AT_ONCE, end), end / len(floors)
+        for tables, trace in zip((objects, negatives), traces):
+            group.score(tables, trace)
+        alive = np.sort(traces[0][traces[0] > -np.inf])
+        safe = alive[min(max(int(allowance * progress) - lost, 0), len(alive) - 1)]
+        enough = np.sort(traces[1])[int((1 - schedule.kept_negatives**progress) * len(negatives))]
+        floors[end - 1] = floor = max(min(safe, enough) - np.float32(1e-4), -_NEVER)
+        lost += int(np.count_nonzero(alive < floor))
+        for trace in traces:
+            trace[trace < floor] = -np.inf
+    return floors

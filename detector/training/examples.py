@@ -1,0 +1,134 @@
+"""The windows that a stage learns from: varied objects, and mined hard negatives."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.pyramid import LEVEL_REACH, propose
+from detector.stage import Stage, Window
+from detector.training.augment import Variation, object_sheet, vary_backdrop
+from detector.training.material import Backdrop, Cutout
+from detector.verify import candidates
+from taylorboost.threads import run_all, spans, stream
+from taylorboost.vision.boxes import Boxes, area, around, centres, intersection, iou
+from taylorboost.vision.channels import Tables, empty_tables
+from taylorboost.vision.octaves import Octaves, build_octaves
+
+Seed = tuple[int, ...]
+
+_SHEET = 128
+_NEGATIVE_IOU = 0.3
+_PARTS_SHARE = 0.05
+_SMALLEST_MINED = 0.9  # of the verifier's height in samples
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Makes the tables for one view's proposer or, once that is given, for its verifier."""
+
+    cutouts: list[Cutout]
+    backdrops: list[Backdrop]
+    variation: Variation
+    coarse: Window
+    fine: Window
+    min_size: float
+    threads: int
+    proposer: Stage | None = None
+
+    @property
+    def window(self) -> Window:
+        return self.coarse if self.proposer is None else self.fine
+
+    def empty(self, count: int) -> Tables:
+        return empty_tables(count, self.window.columns, self.window.rows)
+
+    def _sheet(self, count: int, rng: np.random.Generator) -> tuple[Octaves, Boxes]:
+        chosen = [self.cutouts[i] for i in rng.integers(len(self.cutouts), size=count)]
+        sheet, boxes = object_sheet(chosen, self.backdrops, self.fine, self.variation, rng)
+        return build_octaves(sheet, 4.0), boxes
+
+    def _nearest_windows(self, boxes: Boxes, rng: np.random.Generator, reach: float) -> Boxes:
+        """Where the scan's grid might meet these objects, or up to `reach` times as far off."""
+        shape, count = np.array(self.coarse[2:]), len(boxes)
+        cell = np.sqrt(area(boxes) / shape.prod()) * LEVEL_REACH ** rng.uniform(-reach, reach, count)
+        offsets = rng.uniform(-reach / 2, reach / 2, (count, 2))
+        return around(centres(boxes) + offsets * cell[:, None], shape * cell[:, None])
+
+    def positives(self, out: Tables, seed: Seed, reach: float = 1.0) -> NDArray[np.float64]:
+        """Fill `out` with objects as the stage will meet them. Returns the regressor's targets."""
+
+        def make(run: tuple[int, int]) -> NDArray[np.float64]:
+            rng = np.random.default_rng((*seed, run[0]))
+            octaves, truth = self._sheet(run[1] - run[0], rng)
+            boxes = self._nearest_windows(truth, rng, reach)
+            if self.proposer is not None:
+                tables = self.coarse.tables(octaves, boxes)
+                self.proposer.refine(tables, np.arange(len(tables)) * tables[0].size, boxes)
+                # The regressor is less exact on new objects than on those that it learned from.
+                noise = rng.normal(0, 0.018 * reach**2, (len(boxes), 4))
+                sizes = boxes[:, 2:] * np.exp(noise[:, 2:] + noise[:, :1:-1])
+                boxes = around(centres(boxes) + noise[:, :2] * sizes, sizes)
+            self.window.tables(octaves, boxes, out[run[0] : run[1]])
+            shift = (centres(truth) - centres(boxes)) / boxes[:, 2:]
+            return np.hstack([shift, np.log(truth[:, 2:] / boxes[:, 2:])])
+
+        return np.vstack(run_all(make, spans(len(out), -(-len(out) // _SHEET)), self.threads))
+
+    def negatives(self, out: Tables, stage: Stage, seed: Seed, most_pixels: float) -> int:
+        """Fill `out`, as far as can be, with windows that `stage` wrongly accepts. Counts them."""
+        pixels = [backdrop.image.size // 3 for backdrop in self.backdrops]
+        order = np.random.default_rng(seed).permutation(len(pixels))
+        visits = max(int(most_pixels / (np.mean(pixels) + 20_000)), 1)
+        # No one picture may supply more than a small share, however cluttered it is.
+        density = len(out) / min(4 * sum(pixels), most_pixels / 8)
+
+        def mine(visit: int) -> Tables:
+            rng, index = np.random.default_rng((*seed, 1, visit)), order[visit % len(order)]
+            backdrop = vary_backdrop(self.backdrops[index], self.variation, rng)
+            return self._mistakes(backdrop, stage, int(density * pixels[index]) + 2, rng)
+
+        count = 0
+        with contextlib.closing(stream(mine, range(visits), self.threads)) as mined:  # type: ignore[type-var]
+            for tables in itertools.chain(self._parts(stage, len(out), seed), mined):
+                taken = tables[: len(out) - count]
+                out[count : count + len(taken)], count = taken, count + len(taken)
+                if count == len(out):
+                    break
+        return count
+
+    def _mistakes(self, backdrop: Backdrop, stage: Stage, most: int, rng: np.random.Generator) -> Tables:
+        octaves, scanning = build_octaves(backdrop.image), self.proposer or stage
+        least = min(2 * self.fine.height * _SMALLEST_MINED, max(self.min_size, self.fine.height))
+        least = min(least, min(backdrop.image.shape[:2]))
+        [(boxes, scores)] = propose(octaves, [scanning], [(least, np.inf)], refine=stage is not scanning)
+        if self.proposer is not None:
+            boxes = candidates(self.proposer, boxes, scores)
+        boxes = boxes[rng.permutation(len(boxes))[: 2 * most if self.proposer is None else 2000]]
+        clear = (iou(boxes[:, None], backdrop.boxes) < _NEGATIVE_IOU).all(axis=1)
+        clear &= (intersection(boxes[:, None], backdrop.ignored) < 0.3 * area(boxes)[:, None]).all(axis=1)
+        return self._accepted(octaves, boxes[clear], stage)[:most]
+
+    def _accepted(self, octaves: Octaves, boxes: Boxes, stage: Stage) -> Tables:
+        tables = self.window.tables(octaves, boxes)
+        return tables[stage.score(tables) > -np.inf]
+
+    def _parts(self, stage: Stage, wanted: int, seed: Seed) -> Iterator[Tables]:
+        """Pieces of objects, which scenes would offer to the miner but crops do not."""
+        if not any(cutout.is_crop for cutout in self.cutouts):
+            return
+
+        def make(index: int) -> Tables:
+            rng = np.random.default_rng((*seed, 2, index))
+            octaves, boxes = self._sheet(_SHEET, rng)
+            boxes = boxes.repeat(8, axis=0)
+            sizes = boxes[:, 2:] * rng.uniform(0.35, 0.55, (len(boxes), 1))
+            middles = centres(boxes) + rng.uniform(-0.4, 0.4, (len(boxes), 2)) * boxes[:, 2:]
+            return self._accepted(octaves, around(middles, sizes), stage)[:_SHEET]
+
+        yield from run_all(make, range(int(wanted * _PARTS_SHARE / _SHEET) + 1), self.threads)

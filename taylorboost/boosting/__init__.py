@@ -1,0 +1,1 @@
+"""Losses, GradBoost and QuadBoost, weak learners and estimators. Knows nothing of images."""

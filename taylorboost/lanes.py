@@ -1,0 +1,370 @@
+"""Short vectors for numba kernels: one value holds several lanes, and operators act on all.
+
+LLVM maps them to whatever the processor has (SSE, AVX, NEON). They state what its automatic
+vectoriser cannot find, such as "run these 32 windows until the last one is rejected".
+
+The functions here exist only inside compiled code. A scalar beside a vector takes the vector's
+type, integers wrap around, and a position counts elements from the start of a contiguous array.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing import templates
+from numba.extending import lower_builtin, models, register_model
+
+_INDEX = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    """The numba type of `count` numbers or truth values."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"Lanes({dtype}x{count})")
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.dtype, types.Float)
+
+    @property
+    def is_signed(self) -> bool:
+        return getattr(self.dtype, "signed", False)
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+class _Emitter:
+    """What an operation needs to write its LLVM instructions."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
+        self.context, self.builder = context, builder
+        self.types, self.result = signature.args, signature.return_type
+        self.result_type = context.get_value_type(self.result)
+
+    def shuffle(self, first: Any, picks: Iterable[int], second: Any = None) -> Any:
+        order = list(picks)
+        mask = ir.Constant(ir.VectorType(_INDEX, len(order)), order)
+        return self.builder.shuffle_vector(first, second or ir.Constant(first.type, None), mask)
+
+    def spread(self, value: Any, kind: Any, like: Lanes) -> Any:
+        if isinstance(kind, Lanes):
+            return value
+        scalar = self.context.cast(self.builder, value, kind, like.dtype)
+        empty = ir.Constant(self.context.get_value_type(like), None)
+        return self.shuffle(self.builder.insert_element(empty, scalar, _INDEX(0)), [0] * like.count)
+
+    def intrinsic(self, name: str, *values: Any) -> Any:
+        vector = values[0].type
+        element = vector.element.intrinsic_name
+        kind = ir.FunctionType(vector, [value.type for value in values])
+        full_name = f"llvm.{name}.v{vector.count}{element}"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, full_name)
+        return self.builder.call(function, values)
+
+    def address(self, array: Any, position: Any, lanes: Lanes) -> Any:
+        view = self.context.make_array(self.types[0])(self.context, self.builder, array)
+        start = self.context.cast(self.builder, position, self.types[1], types.intp)
+        if self.context.enable_boundscheck:
+            for index in (start, self.builder.add(start, start.type(lanes.count - 1))):
+                cgutils.do_boundscheck(self.context, self.builder, index, view.nitems)
+        pointer = self.context.get_value_type(lanes).as_pointer()
+        return self.builder.bitcast(self.builder.gep(view.data, [start]), pointer)
+
+    def add(self, first: Any, second: Any) -> Any:
+        return (self.builder.fadd if self.types[0].is_float else self.builder.add)(first, second)
+
+
+def _register(name: Any, typer: Any, emit: Any, *patterns: tuple[Any, ...]) -> None:
+    class Template(templates.AbstractTemplate):
+        key = name
+        prefer_literal = True
+
+        def generic(self, args: Any, _: Any) -> Any:
+            for pattern in patterns:
+                if len(args) == len(pattern) and all(map(isinstance, args, pattern)):
+                    result = typer(*args)
+                    return result and templates.signature(result, *args)
+            return None
+
+    templates.infer_global(name, types.Function(Template))
+    for pattern in patterns:
+        lower_builtin(name, *pattern)(
+            lambda context, builder, signature, args: emit(
+                _Emitter(context, builder, signature), *args
+            )
+        )
+
+
+def _operation(typer: Any, *pattern: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make the decorated emitter callable from kernels, under its own name."""
+
+    def register(emit: Callable[..., Any]) -> Any:
+        _register(emit, typer, emit, pattern)
+        return emit
+
+    return register
+
+
+def _same(first: Lanes, *_: Any) -> Lanes:
+    return first
+
+
+def _common(*kinds: Any) -> Lanes | None:
+    vectors = {kind for kind in kinds if isinstance(kind, Lanes)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _binary(name: Any, emit: Any, compares: bool = False) -> None:
+    def typer(first: Any, second: Any) -> Lanes | None:
+        lanes = _common(first, second)
+        return Lanes(types.boolean, lanes.count) if lanes and compares else lanes
+
+    def spread_and_emit(e: _Emitter, *values: Any) -> Any:
+        lanes = _common(*e.types)
+        assert lanes is not None
+        return emit(e.builder, lanes, *(e.spread(v, t, lanes) for v, t in zip(values, e.types)))
+
+    patterns = (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)
+    _register(name, typer, spread_and_emit, *patterns)
+
+
+def _instruction(floating: str, signed: str, unsigned: str, *leading: str) -> Any:
+    def emit(builder: Any, lanes: Lanes, first: Any, second: Any) -> Any:
+        name = floating if lanes.is_float else signed if lanes.is_signed else unsigned
+        return getattr(builder, name)(*leading, first, second)
+
+    return emit
+
+
+def _comparison(symbol: str) -> Any:
+    return _instruction("fcmp_ordered", "icmp_signed", "icmp_unsigned", symbol)
+
+
+def _extreme(symbol: str) -> Any:
+    def emit(builder: Any, lanes: Lanes, first: Any, second: Any) -> Any:
+        return builder.select(_comparison(symbol)(builder, lanes, first, second), first, second)
+
+    return emit
+
+
+for _name, _instructions in {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "truediv": ("fdiv", "sdiv", "udiv"),
+    "and": ("", "and_", "and_"),
+    "or": ("", "or_", "or_"),
+    "lshift": ("", "shl", "shl"),
+    "rshift": ("", "ashr", "lshr"),
+}.items():
+    for _form in (f"__{_name}__", f"__i{_name}__"):
+        _binary(getattr(operator, _form), _instruction(*_instructions))
+for _name, _symbol in {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "=="}.items():
+    _binary(getattr(operator, _name), _comparison(_symbol), compares=True)
+
+
+def maximum(first: Any, second: Any) -> Any:
+    """The larger of two, lane by lane; the second where either is NaN."""
+
+
+def minimum(first: Any, second: Any) -> Any:
+    """The smaller of two, lane by lane; the second where either is NaN."""
+
+
+_binary(maximum, _extreme(">"))
+_binary(minimum, _extreme("<"))
+
+
+@_operation(
+    lambda array, _, count: Lanes(array.dtype, count.literal_value) if array.is_c_contig else None,
+    *(types.Array, types.Integer, types.IntegerLiteral),
+)
+def load(e: _Emitter, array: Any, position: Any, count: Any) -> Any:
+    """`count` neighbours from an array; `count` is a constant."""
+    return e.builder.load(e.address(array, position, e.result), align=1)
+
+
+@_operation(
+    lambda array, _, like: Lanes(array.dtype, like.count) if array.is_c_contig else None,
+    *(types.Array, types.Integer, Lanes),
+)
+def load_like(e: _Emitter, array: Any, position: Any, like: Any) -> Any:
+    """As `load`, with as many lanes as another vector has."""
+    return load(e, array, position, None)
+
+
+@_operation(
+    lambda array, _, lanes: types.none if array.is_c_contig and array.dtype == lanes.dtype else None,
+    *(types.Array, types.Integer, Lanes),
+)
+def store(e: _Emitter, array: Any, position: Any, lanes: Any) -> Any:
+    e.builder.store(lanes, e.address(array, position, e.types[2]), align=1)
+    return e.context.get_dummy_value()
+
+
+@_operation(
+    lambda value, count: Lanes(types.unliteral(value), count.literal_value),
+    *(types.Number, types.IntegerLiteral),
+)
+def full(e: _Emitter, value: Any, count: Any) -> Any:
+    """A number in each of `count` lanes."""
+    return e.spread(value, e.types[0], e.result)
+
+
+@_operation(lambda count: Lanes(types.float32, count.literal_value), types.IntegerLiteral)
+def arange(e: _Emitter, count: Any) -> Any:
+    return ir.Constant(e.result_type, [float(i) for i in range(e.result.count)])
+
+
+@_operation(
+    lambda array, _, offsets: Lanes(types.uint64, offsets.count) if array.is_c_contig else None,
+    *(types.Array, types.Integer, Lanes),
+)
+def gather_words(e: _Emitter, array: Any, position: Any, offsets: Any) -> Any:
+    """From an array of bytes, the eight at each `position + offsets[lane]`."""
+    words = ir.Constant(e.result_type, None)
+    for i in map(_INDEX, range(e.result.count)):
+        offset = e.builder.zext(e.builder.extract_element(offsets, i), position.type)
+        pointer = e.address(array, e.builder.add(position, offset), Lanes(types.uint8, 8))
+        word = e.builder.load(e.builder.bitcast(pointer, ir.IntType(64).as_pointer()), align=1)
+        words = e.builder.insert_element(words, word, i)
+    return words
+
+
+@_operation(lambda lanes, to: Lanes(to.dtype, lanes.count), Lanes, types.NumberClass)
+def cast(e: _Emitter, lanes: Any, to: Any) -> Any:
+    """Convert each lane, as `astype` does."""
+    old, new = e.types[0], e.result
+    widens = new.dtype.bitwidth > getattr(old.dtype, "bitwidth", 1)
+    if lanes.type == e.result_type:
+        return lanes
+    if old.is_float and new.is_float:
+        name = "fpext" if widens else "fptrunc"
+    elif old.is_float:
+        name = "fptosi"
+    elif new.is_float:
+        name = "sitofp" if old.is_signed else "uitofp"
+    else:
+        name = "trunc" if not widens else "sext" if old.is_signed else "zext"
+    return getattr(e.builder, name)(lanes, e.result_type)
+
+
+@_operation(
+    lambda lanes, to: Lanes(to.dtype, lanes.count * lanes.dtype.bitwidth // to.dtype.bitwidth),
+    *(Lanes, types.NumberClass),
+)
+def reinterpret(e: _Emitter, lanes: Any, to: Any) -> Any:
+    """The same bits as another type, as `ndarray.view` does."""
+    return e.builder.bitcast(lanes, e.result_type)
+
+
+@_operation(lambda _, *choices: _common(*choices), types.Type, types.Type, types.Type)
+def where(e: _Emitter, mask: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose lane by lane, or all by one truth value. One of the choices may be a scalar."""
+    choices = (e.spread(v, t, e.result) for v, t in zip((if_true, if_false), e.types[1:]))
+    return e.builder.select(mask, *choices)
+
+
+@_operation(lambda mask: types.int64, Lanes)
+def bits(e: _Emitter, mask: Any) -> Any:
+    """Truth values as the bits of an integer, the first lane lowest."""
+    packed = e.builder.bitcast(mask, ir.IntType(mask.type.count))
+    return e.builder.zext(packed, e.result_type)
+
+
+@_operation(lambda mask: types.int64, Lanes)
+def count(e: _Emitter, mask: Any) -> Any:
+    """How many lanes are true."""
+    return e.builder.ctpop(bits(e, mask))
+
+
+@_operation(lambda number: number, types.Integer)
+def lowest_bit(e: _Emitter, number: Any) -> Any:
+    """The first true lane in what `bits` returned."""
+    return e.builder.cttz(number, ir.IntType(1)(0))
+
+
+@_operation(_same, Lanes)
+def absolute(e: _Emitter, lanes: Any) -> Any:
+    return e.intrinsic("fabs", lanes)
+
+
+@_operation(_same, Lanes)
+def sqrt(e: _Emitter, lanes: Any) -> Any:
+    return e.intrinsic("sqrt", lanes)
+
+
+@_operation(_same, Lanes)
+def rint(e: _Emitter, lanes: Any) -> Any:
+    return e.intrinsic("rint", lanes)
+
+
+@_operation(_same, Lanes, Lanes, Lanes)
+def multiply_add(e: _Emitter, first: Any, second: Any, third: Any) -> Any:
+    """first · second + third, fused where the processor can."""
+    return e.intrinsic("fmuladd", first, second, third)
+
+
+@_operation(
+    lambda lanes, start, step: Lanes(lanes.dtype, lanes.count // step.literal_value),
+    *(Lanes, types.IntegerLiteral, types.IntegerLiteral),
+)
+def every(e: _Emitter, lanes: Any, start: Any, step: Any) -> Any:
+    """`lanes[start::step]`, with constants."""
+    first, stride = (kind.literal_value for kind in e.types[1:])
+    return e.shuffle(lanes, range(first, lanes.type.count, stride))
+
+
+@_operation(lambda first, _: Lanes(first.dtype, 2 * first.count), Lanes, Lanes)
+def join(e: _Emitter, first: Any, second: Any) -> Any:
+    return e.shuffle(first, range(e.result.count), second)
+
+
+@_operation(lambda lanes, _: lanes.dtype, Lanes, types.Integer)
+def lane(e: _Emitter, lanes: Any, index: Any) -> Any:
+    return e.builder.extract_element(lanes, index)
+
+
+@_operation(_same, Lanes, Lanes)
+def shifted(e: _Emitter, lanes: Any, before: Any) -> Any:
+    """Each lane's predecessor, which for the first is the last lane of `before`."""
+    return e.shuffle(before, range(e.result.count - 1, 2 * e.result.count - 1), lanes)
+
+
+@_operation(_same, Lanes)
+def running_sum(e: _Emitter, lanes: Any) -> Any:
+    """As `cumsum`."""
+    count, shift = lanes.type.count, 1
+    while shift < count:
+        moved = e.shuffle(lanes, [i - shift if i >= shift else count for i in range(count)])
+        lanes, shift = e.add(lanes, moved), 2 * shift
+    return lanes
+
+
+def _fold(e: _Emitter, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    while (half := lanes.type.count // 2) > 0:
+        lanes = combine(e.shuffle(lanes, range(half)), e.shuffle(lanes, range(half, 2 * half)))
+    return e.builder.extract_element(lanes, _INDEX(0))
+
+
+@_operation(lambda lanes: lanes.dtype, Lanes)
+def total(e: _Emitter, lanes: Any) -> Any:
+    """The sum of the lanes, which number a power of two."""
+    return _fold(e, lanes, e.add)
+
+
+@_operation(lambda lanes: lanes.dtype, Lanes)
+def largest(e: _Emitter, lanes: Any) -> Any:
+    return _fold(e, lanes, lambda *pair: _extreme(">")(e.builder, e.types[0], *pair))

@@ -1,0 +1,1 @@
+"""Pictures, video, boxes, channels and Haar features. Knows nothing of boosting."""

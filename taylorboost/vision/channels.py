@@ -1,0 +1,152 @@
+"""Integral images of ten channels, over a grid of cells laid anywhere on a picture.
+
+A cell is 2×2 samples, and holds 0..255 in each channel. A table is `[row, channel, column]`, in
+16 bits that wrap around: the sum of any rectangle of at most 257 cells still comes out right.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taylorboost import lanes
+from taylorboost.jit import inlined, kernel
+from taylorboost.vision.octaves import LANES, Octaves, octave_for, sample
+
+Tables = NDArray[np.uint16]
+
+GREY, BLUENESS, REDNESS, EDGES, FIRST_ORIENTATION = range(5)
+CHANNELS = 10
+CHANNEL_SETS = {
+    "grey": (GREY,),
+    "edges": (GREY, *range(EDGES, CHANNELS)),
+    "colour": tuple(range(CHANNELS)),
+}
+
+EDGE_GAIN = 3.3  # the square root of the steepest gradient, four times over, just fits a byte
+COLOUR_GAIN = 0.8
+_COS_30 = math.sqrt(3) / 2
+_PAIR = 2 * LANES
+_LEAD = 2  # unused samples before each line, read for the table's first column
+
+
+def table_pitch(columns: int) -> int:
+    return -(-(columns + 1) // LANES) * LANES
+
+
+def empty_tables(count: int, columns: int, rows: int) -> Tables:
+    return np.empty((count, rows + 1, CHANNELS, table_pitch(columns)), np.uint16)
+
+
+@inlined
+def _sample_line(
+    octave: tuple, x: float, y: float, dx: float, dy: float, count: int, line: NDArray[np.float32]
+) -> None:
+    for i in range(0, count, LANES):
+        steps = lanes.arange(LANES) + i
+        blue, green, red = sample(octave[0], octave[1], octave[2], steps * dx + x, steps * dy + y)
+        grey = green + (blue - green) * 0.114 + (red - green) * 0.299
+        lanes.store(line[GREY], _LEAD + i, grey)
+        lanes.store(line[BLUENESS], _LEAD + i, blue - grey)
+        lanes.store(line[REDNESS], _LEAD + i, red - grey)
+
+
+@inlined
+def _add_cells(
+    table: Tables, row: int, channel: int, column: int, samples: lanes.Lanes, offset: float
+) -> None:
+    """Pool a run of samples that lie in both lines of a row of cells, and integrate them."""
+    pooled = lanes.every(samples, 0, 2) + lanes.every(samples, 1, 2) + (offset + 0.5)
+    cells = lanes.cast(lanes.cast(lanes.minimum(lanes.maximum(pooled, 0), 255), np.int32), np.uint16)
+    above, here = table[row, channel], table[row + 1, channel]
+    before = here[column - 1] - above[column - 1] if column else np.uint64(0)
+    lanes.store(here, column, lanes.running_sum(cells) + before + lanes.load(above, column, LANES))
+
+
+@inlined
+def _gradient(above: NDArray, line: NDArray, below: NDArray, i: int) -> tuple:
+    """Both slopes and their length, scaled so that the length is the true length's square root."""
+    dx = lanes.load(line, i + 1, _PAIR) - lanes.load(line, i - 1, _PAIR)
+    dy = lanes.load(below, i, _PAIR) - lanes.load(above, i, _PAIR)
+    length = lanes.sqrt(dx * dx + dy * dy)
+    scale = EDGE_GAIN / lanes.sqrt(length + 1)
+    return dx * scale, dy * scale, length * scale
+
+
+@inlined
+def _along(gradient: tuple, cos: float, sin: float) -> lanes.Lanes:
+    """The gradient's length if it points this way or the opposite, falling to 0 at 30° off."""
+    excess = lanes.absolute(gradient[0] * cos + gradient[1] * sin) - gradient[2] * _COS_30
+    return lanes.maximum(excess, 0)
+
+
+_DIRECTIONS = np.array([(math.cos(k * math.pi / 6), math.sin(k * math.pi / 6)) for k in range(6)])
+
+
+@kernel
+def _fill(
+    original: NDArray[np.uint8],
+    halvings: NDArray[np.uint8],
+    layout: NDArray[np.int64],
+    grids: NDArray[np.float64],
+    columns: int,
+    rows: int,
+    tables: Tables,
+    lines: NDArray[np.float32],
+) -> None:
+    octaves, width = Octaves(original, halvings, layout), (columns + LANES) // LANES * LANES
+    for index in range(len(grids)):
+        grid, table = grids[index], tables[index]
+        octave = octave_for(octaves, math.sqrt(abs(grid[2] * grid[5] - grid[3] * grid[4])) / 2)
+        step = octave[3] / 2
+        across_x, across_y, down_x, down_y = grid[2] * step, grid[3] * step, grid[4] * step, grid[5] * step
+        # The samples begin one before the grid's corner, for the gradient.
+        x = grid[0] * octave[3] - 0.5 - (across_x + down_x) / 2
+        y = grid[1] * octave[3] - 0.5 - (across_y + down_y) / 2
+        for channel in range(CHANNELS):
+            for column in range(0, width, LANES):
+                lanes.store(table[0, channel], column, lanes.full(np.uint16(0), LANES))
+        for line in range(2 * rows + 2):
+            start_x, start_y = x + line * down_x, y + line * down_y
+            _sample_line(octave, start_x, start_y, across_x, across_y, 2 * columns + 2, lines[line & 3])
+            if line < 3 or not line & 1:
+                continue
+            row = (line - 3) >> 1
+            above, upper = lines[(line - 3) & 3], lines[(line - 2) & 3]
+            lower, below = lines[(line - 1) & 3], lines[line & 3]
+            for column in range(0, width, LANES):
+                i = _LEAD + 2 * column - 1
+                for channel in range(EDGES):
+                    both = lanes.load(upper[channel], i, _PAIR) + lanes.load(lower[channel], i, _PAIR)
+                    gain, offset = (0.25, 0.0) if channel == GREY else (COLOUR_GAIN / 4, 128.0)
+                    _add_cells(table, row, channel, column, both * gain, offset)
+                first = _gradient(above[GREY], upper[GREY], lower[GREY], i)
+                second = _gradient(upper[GREY], lower[GREY], below[GREY], i)
+                _add_cells(table, row, np.int64(EDGES), column, first[2] + second[2], 0.0)
+                for k in range(6):
+                    cos, sin = _DIRECTIONS[k, 0], _DIRECTIONS[k, 1]
+                    both = (_along(first, cos, sin) + _along(second, cos, sin)) * (1 / (1 - _COS_30))
+                    _add_cells(table, row, FIRST_ORIENTATION + k, column, both, 0.0)
+
+
+def fill_tables(
+    octaves: Octaves, grids: NDArray[np.float64], columns: int, rows: int, tables: Tables
+) -> Tables:
+    """Fill one table for each grid. The tables may be larger, and more, than needed.
+
+    A grid is six numbers in pixels: its top left corner, a cell's step along a row, and a cell's
+    step down a column. Entry `[r, channel, c]` sums the cells above row r and left of column c,
+    plus an amount for each row that cancels in every rectangle.
+    """
+    pitch = table_pitch(columns)
+    if len(tables) < len(grids) or tables.shape[1] <= rows or tables.shape[3] < pitch:
+        raise ValueError("the tables are too small for the grids")
+    _fill(*octaves, grids, columns, rows, tables, np.zeros((4, 3, 2 * pitch + LANES), np.float32))
+    return tables[: len(grids)]
+
+
+def cell_values(tables: Tables, columns: int) -> NDArray[np.uint16]:
+    """Undo the integration: `[table, row, channel, column]`."""
+    return np.diff(np.diff(tables[..., : columns + 1], axis=1), axis=3)

@@ -1,0 +1,123 @@
+"""Haar features: a weighted rectangle of one channel, less a weighted rectangle of another or the same.
+
+Edges, lines, centre against surround and distant pairs all have this form. A feature is a row of
+13 numbers: channel, x, y, width, height and weight for each rectangle, then the power of the
+window's contrast by which the response is divided.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taylorboost import lanes
+from taylorboost.jit import inlined
+from taylorboost.vision.channels import CHANNELS, EDGES, GREY, Tables
+
+Features = NDArray[np.int16]
+Lookups = NDArray[np.int32]
+"""Features made ready for one table's shape: eight corner offsets, two weights and the power."""
+
+FEATURE_LENGTH = 13
+LARGEST_AREA = 128  # weight × cells, so that a response fits 16 signed bits
+LARGEST_CONTRAST_AREA = 256
+CONTRAST_FLOOR = 6.0  # keeps the noise in flat windows from being blown up
+
+
+def random_features(
+    rng: np.random.Generator, count: int, columns: int, rows: int, channels: Sequence[int]
+) -> Features:
+    """Draw features that fit a window of so many cells. Small ones are the more likely."""
+    found = np.empty((0, FEATURE_LENGTH), np.int16)
+    while len(found) < count:
+        drawn = _draw(rng, 3 * count, np.array([columns, rows]), np.array(channels))
+        found = np.concatenate([found, drawn[fit_window(drawn, columns, rows)]])
+    return found[:count]
+
+
+def _draw(rng: np.random.Generator, count: int, window: NDArray, channels: NDArray) -> Features:
+    # Grey is drawn three times as often as another channel: it alone knows light from dark.
+    channel = rng.choice(np.append(channels, [GREY, GREY]), count)
+    size = 1 + (rng.random((count, 2)) ** 2 * window * 0.55).astype(int)
+    corner = (rng.random((count, 2)) * (window - size + 1)).astype(int)
+    axis = np.eye(2, dtype=int)[rng.integers(2, size=count)]
+    one = np.ones((count, 1), int)
+
+    def rectangle(corner: NDArray, size: NDArray, weight: NDArray, of: NDArray = channel) -> NDArray:
+        return np.hstack([of[:, None], corner, size, weight])
+
+    own = rectangle(corner, size, one)
+    mirrored = np.stack([window[0] - corner[:, 0] - size[:, 0], corner[:, 1]], axis=1)
+    other_edges = np.where(channel >= EDGES, rng.integers(EDGES, CHANNELS, count), channel)
+    shapes = [
+        (own, rectangle(corner, size, 0 * one)),
+        (own, rectangle(corner + axis * size, size, one)),
+        (rectangle(corner - axis * size, size * (1 + 2 * axis), one), rectangle(corner, size, 3 * one)),
+        (rectangle(corner - size, 3 * size, one), rectangle(corner, size, 9 * one)),
+        (own, rectangle(corner + rng.integers(-window // 2, window // 2 + 1, (count, 2)), size, one)),
+        (own, rectangle(mirrored, size, one)),
+        (own, rectangle(corner, size, one, other_edges)),
+    ]
+    shape = rng.choice(len(shapes), count, p=[0.2, 0.22, 0.15, 0.08, 0.2, 0.03, 0.12])
+    pairs = np.array([np.hstack(pair) for pair in shapes])[shape, np.arange(count)]
+    # The edge channels hold square roots of contrast, and grey holds contrast itself.
+    power = np.select([(channel == GREY) & (shape > 0), channel >= EDGES], [2, 1])
+    power *= rng.random(count) < 0.85
+    useful = (pairs[:, :6] != pairs[:, 6:]).any(axis=1)
+    return np.column_stack([pairs, power])[useful].astype(np.int16)
+
+
+def fit_window(features: Features, columns: int, rows: int) -> NDArray[np.bool_]:
+    """Which features are well formed and read nothing outside the window."""
+    rectangles = features[..., :12].reshape(*features.shape[:-1], 2, 6).astype(np.int64)
+    channel, x, y, width, height, weight = np.moveaxis(rectangles, -1, 0)
+    inside = (channel < CHANNELS) & (x + width <= columns) & (y + height <= rows)
+    small = weight * width * height <= LARGEST_AREA
+    return (inside & small).all(axis=-1) & (features >= 0).all(axis=-1) & (features[..., 12] <= 2)
+
+
+def corner_offsets(rectangles: NDArray, pitch: int) -> NDArray[np.int32]:
+    """Where the corners of `channel, x, y, width, height` lie in a table: two to add, two to take."""
+    channel, x, y, width, height = np.moveaxis(rectangles.astype(np.int32), -1, 0)
+    first, down = (y * CHANNELS + channel) * pitch + x, height * CHANNELS * pitch
+    return np.stack([first, first + down + width, first + width, first + down], axis=-1)
+
+
+def lookups(features: Features, pitch: int) -> Lookups:
+    first, second = (corner_offsets(features[..., i : i + 5], pitch) for i in (0, 6))
+    return np.ascontiguousarray(np.concatenate([first, second, features[..., [5, 11, 12]]], axis=-1))
+
+
+@inlined
+def _rectangle(table: Tables, at: int, corners: Lookups, first: int, stride: int, like: lanes.Lanes) -> lanes.Lanes:
+    return (
+        lanes.load_like(table, at + corners[first] * stride, like)
+        + lanes.load_like(table, at + corners[first + 1] * stride, like)
+        - lanes.load_like(table, at + corners[first + 2] * stride, like)
+        - lanes.load_like(table, at + corners[first + 3] * stride, like)
+    )
+
+
+@inlined
+def contrast_gain(table: Tables, at: int, corners: Lookups, stride: int, like: lanes.Lanes) -> lanes.Lanes:
+    """One over the mean edge strength in a rectangle, whose area is `corners[4]`."""
+    edges = lanes.cast(_rectangle(table, at, corners, np.int64(0), stride, like), np.float32)
+    return corners[4] / (edges + CONTRAST_FLOOR * corners[4])
+
+
+@inlined
+def scaled(values: lanes.Lanes, gain: lanes.Lanes, power: int) -> lanes.Lanes:
+    return values * lanes.where(power > 0, gain, 1) * lanes.where(power > 1, gain, 1)
+
+
+@inlined
+def response(table: Tables, at: int, lookup: Lookups, stride: int, gain: lanes.Lanes) -> lanes.Lanes:
+    """A feature's response in as many neighbouring windows as `gain` has lanes.
+
+    `at` is the first window's corner in the table, and `stride` multiplies every offset.
+    """
+    first = _rectangle(table, at, lookup, np.int64(0), stride, gain) * lookup[8]
+    second = _rectangle(table, at, lookup, np.int64(4), stride, gain) * lookup[9]
+    return scaled(lanes.cast(lanes.reinterpret(first - second, np.int16), np.float32), gain, lookup[10])

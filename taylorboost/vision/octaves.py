@@ -1,0 +1,106 @@
+"""A picture with its halvings, and bilinear sampling from them at any scale and angle."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from taylorboost import lanes
+from taylorboost.jit import inlined
+from taylorboost.threads import run_all, spans
+from taylorboost.vision.images import Image
+
+LANES = 16
+_LARGEST_STEP = 1.68  # beyond it, bilinear sampling aliases and the next octave is sharp enough
+_STRIP = 60_000  # OpenCV starts threads of its own for more pixels than this
+
+
+class Octaves(NamedTuple):
+    original: NDArray[np.uint8]
+    halvings: NDArray[np.uint8]
+    layout: NDArray[np.int64]
+    """Each octave's first byte, height and width."""
+
+
+def build_octaves(image: Image, coarsest_step: float = np.inf, threads: int = 1) -> Octaves:
+    """Halve a picture as often as samples `coarsest_step` pixels apart need."""
+    for axis in (0, 1):
+        if image.shape[axis] == 1:
+            image = image.repeat(2, axis)
+    image = np.ascontiguousarray(image)
+    height, width = image.shape[:2]
+    layout, used = [(0, height, width)], 0
+    while min(height, width) >= 4 and coarsest_step > _LARGEST_STEP:
+        height, width, coarsest_step = height // 2, width // 2, coarsest_step / 2
+        layout.append((used, height, width))
+        used += 3 * height * width
+    halvings, larger = np.empty(used, np.uint8), image
+    for start, height, width in layout[1:]:
+        smaller = halvings[start : start + 3 * height * width].reshape(height, width, 3)
+        _halve(larger, smaller, threads)
+        larger = smaller
+    original = image.reshape(-1)
+    # Callers' arrays may be read-only; making all so spares a second compilation.
+    original.flags.writeable = halvings.flags.writeable = False
+    return Octaves(original, halvings, np.array(layout))
+
+
+def _halve(larger: Image, smaller: Image, threads: int) -> None:
+    height, width = smaller.shape[:2]
+
+    def strip(rows: tuple[int, int]) -> None:
+        top, bottom = rows
+        source, size = larger[2 * top : 2 * bottom, : 2 * width], (width, bottom - top)
+        cv2.resize(source, size, smaller[top:bottom], interpolation=cv2.INTER_AREA)
+
+    run_all(strip, spans(height, height * width // _STRIP + 1), threads)
+
+
+@inlined
+def octave_for(octaves: Octaves, step: float) -> tuple[NDArray[np.uint8], int, int, float]:
+    """The pixels, height, width and scale of the octave to sample `step` pixels apart."""
+    index, scale = 0, 1.0
+    while step * scale > _LARGEST_STEP and index + 1 < len(octaves.layout):
+        index, scale = index + 1, scale / 2
+    start, height, width = octaves.layout[index, 0], octaves.layout[index, 1], octaves.layout[index, 2]
+    return (octaves.halvings if index else octaves.original)[start:], height, width, scale
+
+
+@inlined
+def _blend(corners: tuple, shift: int, right: lanes.Lanes, down: lanes.Lanes) -> lanes.Lanes:
+    a = lanes.cast(lanes.reinterpret((corners[0] >> shift) & 255, np.int32), np.float32)
+    b = lanes.cast(lanes.reinterpret((corners[1] >> shift) & 255, np.int32), np.float32)
+    c = lanes.cast(lanes.reinterpret((corners[2] >> shift) & 255, np.int32), np.float32)
+    d = lanes.cast(lanes.reinterpret((corners[3] >> shift) & 255, np.int32), np.float32)
+    top, bottom = lanes.multiply_add(b - a, right, a), lanes.multiply_add(d - c, right, c)
+    return lanes.multiply_add(bottom - top, down, top)
+
+
+@inlined
+def sample(
+    pixels: NDArray[np.uint8], height: int, width: int, x: lanes.Lanes, y: lanes.Lanes
+) -> tuple:
+    """Blue, green and red at points whose pixel centres are whole numbers. The border repeats."""
+    x = lanes.minimum(lanes.maximum(x, 0), width - 1)
+    y = lanes.minimum(lanes.maximum(y, 0), height - 1)
+    column = lanes.minimum(lanes.cast(x, np.int32), width - 2)
+    row = lanes.minimum(lanes.cast(y, np.int32), height - 2)
+    right, down = x - lanes.cast(column, np.float32), y - lanes.cast(row, np.float32)
+    offsets = (row * width + column) * 3
+    # Two pixels are six of a word's eight bytes. The spare two face into the picture.
+    top = lanes.gather_words(pixels, np.int64(0), offsets)
+    bottom = lanes.gather_words(pixels, 3 * width - 2, offsets)
+    corners = (
+        lanes.cast(top, np.uint32),
+        lanes.cast(top >> 24, np.uint32),
+        lanes.cast(bottom >> 16, np.uint32),
+        lanes.cast(bottom >> 40, np.uint32),
+    )
+    return (
+        _blend(corners, np.int64(0), right, down),
+        _blend(corners, np.int64(8), right, down),
+        _blend(corners, np.int64(16), right, down),
+    )
