@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,8 +22,9 @@ from taylorboost.vision.octaves import Octaves, build_octaves
 Seed = tuple[int, ...]
 
 _SHEET = 128
-_NEGATIVE_IOU = 0.3
-_PARTS_SHARE = 0.05
+_USES = 2  # windows taken from each variant of an object
+_WALL = 4
+_DECOY_SHARE = 0.15
 _SMALLEST_MINED = 0.9  # of the verifier's height in samples
 
 
@@ -49,9 +49,9 @@ class Examples:
         return empty_tables(count, self.window.columns, self.window.rows)
 
     def _sheet(self, count: int, rng: np.random.Generator) -> tuple[Octaves, Boxes]:
-        chosen = [self.cutouts[i] for i in rng.integers(len(self.cutouts), size=count)]
+        chosen = [self.cutouts[i] for i in rng.integers(len(self.cutouts), size=-(-count // _USES))]
         sheet, boxes = object_sheet(chosen, self.backdrops, self.fine, self.variation, rng)
-        return build_octaves(sheet, 4.0), boxes
+        return build_octaves(sheet, 4.0), boxes.repeat(_USES, axis=0)[:count]
 
     def _nearest_windows(self, boxes: Boxes, rng: np.random.Generator, reach: float) -> Boxes:
         """Where the scan's grid might meet these objects, or up to `reach` times as far off."""
@@ -87,15 +87,19 @@ class Examples:
         visits = max(int(most_pixels / (np.mean(pixels) + 20_000)), 1)
         # No one picture may supply more than a small share, however cluttered it is.
         density = len(out) / min(4 * sum(pixels), most_pixels / 8)
+        from_crops = any(cutout.is_crop for cutout in self.cutouts)
 
         def mine(visit: int) -> Tables:
             rng, index = np.random.default_rng((*seed, 1, visit)), order[visit % len(order)]
-            backdrop = vary_backdrop(self.backdrops[index], self.variation, rng)
+            if from_crops and rng.random() < _DECOY_SHARE:
+                backdrop = self._decoys(rng)
+            else:
+                backdrop = vary_backdrop(self.backdrops[index], self.variation, rng)
             return self._mistakes(backdrop, stage, int(density * pixels[index]) + 2, rng)
 
         count = 0
         with contextlib.closing(stream(mine, range(visits), self.threads)) as mined:  # type: ignore[type-var]
-            for tables in itertools.chain(self._parts(stage, len(out), seed), mined):
+            for tables in mined:
                 taken = tables[: len(out) - count]
                 out[count : count + len(taken)], count = taken, count + len(taken)
                 if count == len(out):
@@ -110,25 +114,23 @@ class Examples:
         if self.proposer is not None:
             boxes = candidates(self.proposer, boxes, scores)
         boxes = boxes[rng.permutation(len(boxes))[: 2 * most if self.proposer is None else 2000]]
-        clear = (iou(boxes[:, None], backdrop.boxes) < _NEGATIVE_IOU).all(axis=1)
+        near = 0.3 if self.proposer is None else 0.4  # a proposer's near miss still gets refined
+        clear = (iou(boxes[:, None], backdrop.boxes) < near).all(axis=1)
         clear &= (intersection(boxes[:, None], backdrop.ignored) < 0.3 * area(boxes)[:, None]).all(axis=1)
-        return self._accepted(octaves, boxes[clear], stage)[:most]
+        tables = self.window.tables(octaves, boxes[clear])
+        return tables[np.flatnonzero(stage.score(tables) > -np.inf)[:most]]
 
-    def _accepted(self, octaves: Octaves, boxes: Boxes, stage: Stage) -> Tables:
-        tables = self.window.tables(octaves, boxes)
-        return tables[stage.score(tables) > -np.inf]
+    def _decoys(self, rng: np.random.Generator) -> Backdrop:
+        """A wall of objects. Scenes offer the miner parts and near misses of them, but crops do not.
 
-    def _parts(self, stage: Stage, wanted: int, seed: Seed) -> Iterator[Tables]:
-        """Pieces of objects, which scenes would offer to the miner but crops do not."""
-        if not any(cutout.is_crop for cutout in self.cutouts):
-            return
-
-        def make(index: int) -> Tables:
-            rng = np.random.default_rng((*seed, 2, index))
-            octaves, boxes = self._sheet(_SHEET, rng)
-            boxes = boxes.repeat(8, axis=0)
-            sizes = boxes[:, 2:] * rng.uniform(0.35, 0.55, (len(boxes), 1))
-            middles = centres(boxes) + rng.uniform(-0.4, 0.4, (len(boxes), 2)) * boxes[:, 2:]
-            return self._accepted(octaves, around(middles, sizes), stage)[:_SHEET]
-
-        yield from run_all(make, range(int(wanted * _PARTS_SHARE / _SHEET) + 1), self.threads)
+        Turned over, they are negatives of the object's own colours and textures.
+        """
+        chosen = [self.cutouts[i] for i in rng.integers(len(self.cutouts), size=_WALL**2)]
+        sheet, boxes = object_sheet(chosen, self.backdrops, self.fine, self.variation, rng)
+        column, height = np.arange(_WALL).repeat(_WALL), len(sheet) // _WALL
+        boxes[:, :2] += column[:, None] * (sheet.shape[1], -height)
+        wall, zoom = np.hstack(np.split(sheet, _WALL)), rng.uniform(1, 2)
+        wall = np.asarray(cv2.resize(wall, None, fx=zoom, fy=zoom), np.uint8)
+        if not self.variation.upend and rng.random() < 0.5:
+            return Backdrop(np.rot90(wall, rng.integers(1, 4)), boxes[:0], boxes[:0], False)
+        return Backdrop(wall, boxes * zoom, boxes[:0], False)

@@ -1,0 +1,114 @@
+"""From annotation records to checked scenes of one class."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from detector.annotations import lists
+from detector.annotations.discovery import read_records
+from detector.annotations.records import Record
+from detector.scenes import Scene
+from taylorboost.files import IMAGE_SUFFIXES, PathLike, files_in
+from taylorboost.vision.boxes import area, as_boxes, intersection
+from taylorboost.vision.images import image_size
+
+log = logging.getLogger(__name__)
+
+SMALLEST_SIDE = 4
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Dataset:
+    scenes: list[Scene]
+    label: str
+    skipped: dict[str, list[str]]
+    """For each cause, the pictures that it concerns."""
+
+
+def read_dataset(path: PathLike, label: str | None = None, split: str = "train") -> Dataset:
+    """Read the boxes of one class, and log what was read and skipped."""
+    records, source = read_records(Path(path), split)
+    label = _choose_label(records, label, path)
+    skipped: dict[str, list[str]] = defaultdict(list)
+    merged: dict[Path | str, Record] = {}
+    for record in records:  # a list may name a picture once for each object
+        if (first := merged.setdefault(record.path or record.name, record)) is not record:
+            first.marks += record.marks
+    scenes = [scene for record in merged.values() if (scene := _scene(record, label, skipped))]
+    objects = sum(len(scene.boxes) for scene in scenes)
+    log.info("Read %d %s in %d pictures from %s", objects, f"boxes of {label}" if label else "boxes", len(scenes), source)
+    _report(skipped)
+    if not objects:
+        raise ValueError(f"{path}: holds no usable box")
+    return Dataset(scenes, label or "object", dict(skipped))
+
+
+def _choose_label(records: list[Record], wanted: str | None, path: PathLike) -> str:
+    """Labels match in any letter case. Where the data has none, `wanted` just names the object."""
+    spellings = Counter(mark.label for record in records for mark in record.marks if mark.label)
+    labels = {label.casefold(): label for label, _ in spellings.most_common()[::-1]}
+    listing = ", ".join(f"{label} ({count})" for label, count in spellings.most_common(30))
+    if wanted is None and len(labels) > 1:
+        raise ValueError(f"{path}: choose a class with --label: {listing}")
+    if wanted is not None and labels and wanted.casefold() not in labels:
+        raise ValueError(f"{path}: no box has the label {wanted!r}; there are {listing}")
+    return next(iter(labels.values()), "") if wanted is None else labels.get(wanted.casefold(), wanted)
+
+
+def _scene(record: Record, label: str, skipped: dict[str, list[str]]) -> Scene | None:
+    if record.path is None:
+        skipped["pictures that were not found"].append(record.name)
+        return None
+    try:
+        size = image_size(record.path)
+    except ValueError:
+        skipped["pictures that cannot be read"].append(record.name)
+        return None
+    declared = record.declared_size
+    if declared and np.min(declared) > 0 and declared != size:
+        sizes = f"declared {declared[0]:g}×{declared[1]:g}, upright {size[0]}×{size[1]}"
+        skipped["pictures whose declared size is wrong"].append(f"{record.name} ({sizes})")
+        return None
+    marks = list(dict.fromkeys(m for m in record.marks if m.label.casefold() in ("", label.casefold())))
+    boxes = as_boxes([mark.box for mark in marks]) * (np.tile(size, 2) if record.is_relative else 1)
+    ignore = np.array([mark.ignore for mark in marks], bool)
+    real = (np.abs(boxes) < 1e7).all(axis=1) & (boxes[:, 2:] > 0).all(axis=1)
+    boxes[~real] = 0
+    outside = intersection(boxes, as_boxes([0, 0, *size])) < 0.5 * area(boxes)
+    causes = {
+        "boxes of no size": ~real,
+        f"boxes under {SMALLEST_SIDE} pixels": boxes[:, 2:].min(axis=1) < SMALLEST_SIDE,
+        "boxes mostly outside their picture": outside,
+    }
+    for cause, concerned in causes.items():
+        if count := np.count_nonzero(concerned & ~ignore):
+            skipped[cause] += [record.name] * count
+        ignore |= concerned
+    return Scene(record.path, boxes[~ignore], boxes[ignore & real], record.is_crop)
+
+
+def read_backgrounds(path: PathLike) -> list[Scene]:
+    """Pictures without the object: a folder, or a list of them."""
+    if Path(path).is_dir():
+        records = [Record(name, Path(name)) for name in files_in(path, IMAGE_SUFFIXES)]
+    else:
+        records = lists.read_info(Path(path))
+    skipped: dict[str, list[str]] = defaultdict(list)
+    scenes = [scene for record in records if (scene := _scene(record, "", skipped))]
+    _report(skipped)
+    if not scenes:
+        raise ValueError(f"{path}: holds no background pictures")
+    log.info("Read %d backgrounds from %s", len(scenes), path)
+    return scenes
+
+
+def _report(skipped: dict[str, list[str]]) -> None:
+    for cause, names in skipped.items():
+        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        log.warning("Skipped %d %s: %s%s", len(names), cause, ", ".join(names[:_NAMED]), more)

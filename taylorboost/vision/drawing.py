@@ -1,0 +1,60 @@
+"""Marking and hiding boxes on pictures. Everything here draws in place."""
+
+from __future__ import annotations
+
+import colorsys
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from taylorboost.vision.boxes import Boxes, around, centres
+from taylorboost.vision.images import Image
+
+Colour = tuple[int, int, int]
+GREEN, RED, WHITE, BLACK = (80, 220, 60), (60, 60, 240), (255, 255, 255), (0, 0, 0)
+_HIDDEN_MARGIN = 1.5  # a face's box leaves out the forehead and the chin
+_HIDDEN_BLOCKS = 4
+
+
+def colour_of(number: int) -> Colour:
+    red, green, blue = colorsys.hsv_to_rgb((0.33 + number * 0.618) % 1, 0.7, 255)
+    return int(blue), int(green), int(red)
+
+
+def _stroke(image: Image) -> int:
+    return max(round(min(image.shape[:2]) / 350), 1)
+
+
+def draw_text(image: Image, text: str, x: float, y: float, ground: Colour = WHITE) -> int:
+    """Text on a coloured ground whose lower left corner is near (x, y). Returns its height."""
+    stroke = _stroke(image)
+    font = cv2.FONT_HERSHEY_SIMPLEX, 0.3 + 0.15 * stroke
+    (width, height), descent = cv2.getTextSize(text, *font, 1 + stroke // 3)
+    height += descent + 2
+    left = int(max(min(x, image.shape[1] - width - 2), 0))
+    bottom = int(min(max(y, height), image.shape[0]))
+    cv2.rectangle(image, (left, bottom - height), (left + width + 2, bottom), ground, cv2.FILLED)
+    cv2.putText(image, text, (left + 1, bottom - descent), *font, BLACK, 1 + stroke // 3, cv2.LINE_AA)
+    return height
+
+
+def draw_box(image: Image, box: Sequence[float] | Boxes, text: str = "", colour: Colour = GREEN) -> None:
+    x, y, width, height = (round(value) for value in box)
+    cv2.rectangle(image, (x, y, max(width, 1), max(height, 1)), colour, _stroke(image) + 1)
+    if text:
+        draw_text(image, text, x - 1, y, colour)
+
+
+def draw_trail(image: Image, points: np.ndarray, colour: Colour) -> None:
+    cv2.polylines(image, [np.rint(points).astype(np.int32)], False, colour, _stroke(image), cv2.LINE_AA)
+
+
+def hide(image: Image, boxes: Boxes) -> None:
+    """Keep only a few mean colours of each box and its surround, so no detail can be restored."""
+    for x, y, width, height in around(centres(boxes), boxes[:, 2:] * _HIDDEN_MARGIN):
+        left, top = max(int(x), 0), max(int(y), 0)
+        region = image[top : max(int(y + height) + 1, 0), left : max(int(x + width) + 1, 0)]
+        if region.size:
+            means = cv2.resize(region, (_HIDDEN_BLOCKS,) * 2, interpolation=cv2.INTER_AREA)
+            region[:] = cv2.resize(means, region.shape[1::-1])
