@@ -187,10 +187,30 @@ _binary(maximum, _extreme(">"))
 _binary(minimum, _extreme("<"))
 
 
-@_operation(
+_from_array = _operation(
     lambda array, _, count: Lanes(array.dtype, count.literal_value) if array.is_c_contig else None,
     *(types.Array, types.Integer, types.IntegerLiteral),
 )
+
+
+@_operation(lambda array: array.copy(ndim=1) if array.is_c_contig else None, types.Array)
+def flat(e: _Emitter, array: Any) -> Any:
+    """As `ravel`, which in numba compiles a copying path too."""
+    old = e.context.make_array(e.types[0])(e.context, e.builder, array)
+    new = e.context.make_array(e.result)(e.context, e.builder)
+    layout = {"shape": [old.nitems], "strides": [old.itemsize], "itemsize": old.itemsize}
+    e.context.populate_array(new, data=old.data, meminfo=old.meminfo, **layout)
+    return new._getvalue()
+
+
+@_from_array
+def repeat(e: _Emitter, array: Any, position: Any, count: Any) -> Any:
+    """One element of an array in each of `count` lanes."""
+    one = e.builder.load(e.address(array, position, Lanes(e.result.dtype, 1)), align=1)
+    return e.shuffle(one, [0] * e.result.count)
+
+
+@_from_array
 def load(e: _Emitter, array: Any, position: Any, count: Any) -> Any:
     """`count` neighbours from an array; `count` is a constant."""
     return e.builder.load(e.address(array, position, e.result), align=1)

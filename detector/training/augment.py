@@ -10,6 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from detector.pyramid import OVERHANG
 from detector.stage import Window
 from detector.training.material import Backdrop, Cutout
 from taylorboost.vision.boxes import Boxes, around, centres
@@ -86,6 +87,14 @@ def _cover(canvas: Image, box: Boxes, backdrop: Image, rng: np.random.Generator)
         hidden[:] = backdrop[top : top + hidden.shape[0], left : left + hidden.shape[1]]
 
 
+def _cut_off(canvas: Image, box: Boxes, rng: np.random.Generator) -> None:
+    """End the picture near one side of the object. Detection repeats the last pixels from there."""
+    axis, direction = rng.integers(2), rng.choice((1, -1))
+    lines = canvas.swapaxes(0, 1 - axis)[::direction]
+    edge = max(int(box[axis] + box[axis + 2] * rng.uniform(-0.1, OVERHANG)), 0)
+    lines[:edge] = lines[edge]
+
+
 def object_sheet(
     cutouts: Sequence[Cutout],
     backdrops: Sequence[Backdrop],
@@ -106,10 +115,12 @@ def object_sheet(
         matrix = place @ _pose(rng, variation, size) @ np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]])
         # A crop ends anywhere, but a scene's cut-out ends at the border, which detection repeats.
         border = cv2.BORDER_REFLECT if cutout.is_crop and index % 4 else cv2.BORDER_REPLICATE
-        canvas: Any = cv2.warpPerspective(cutout.image, matrix, (width, height), borderMode=border)
+        canvas: Any = cv2.warpPerspective(cutout.image, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=border)
         boxes[index] = around(middle, size * scale)
         if backdrops and rng.random() < variation.occlusion:
             _cover(canvas, boxes[index], backdrops[rng.integers(len(backdrops))].image, rng)
+        if rng.random() < variation.occlusion / 2:
+            _cut_off(canvas, boxes[index], rng)
         grey = 1.0 if cutout.is_grey else variation.grey_objects
         sheet[index] = _photograph(canvas, rng, grey, variation.blur * zoom / 2)
     boxes[:, 1] += height * np.arange(len(cutouts))

@@ -1,4 +1,5 @@
-"""Integral images of ten channels, over a grid of cells laid anywhere on a picture.
+"""Integral images of grey, colour, edge and orientation channels,
+ over a grid of cells laid anywhere on a picture.
 
 A cell is 2×2 samples, and holds 0..255 in each channel. A table is `[row, channel, column]`, in
 16 bits that wrap around: the sum of any rectangle of at most 257 cells still comes out right.
@@ -27,17 +28,27 @@ CHANNEL_SETS = {
 
 EDGE_GAIN = 3.3  # the square root of the steepest gradient, four times over, just fits a byte
 COLOUR_GAIN = 0.8
-_COS_30 = math.sqrt(3) / 2
 _PAIR = 2 * LANES
 _LEAD = 2  # unused samples before each line, read for the table's first column
+
+
+def directions(count: int, signed: bool) -> NDArray[np.float32]:
+    """Orientation channels. Unsigned ones do not tell a dark-to-light edge from its opposite."""
+    spacing = (2 if signed else 1) * math.pi / count
+    angles, opposite = np.arange(count) * spacing, np.full(count, 0 if signed else -1)
+    columns = np.cos(angles), np.sin(angles), opposite, np.full(count, math.cos(spacing))
+    return np.column_stack(columns).astype(np.float32)
+
+
+ORIENTATIONS = directions(CHANNELS - FIRST_ORIENTATION, signed=False)
 
 
 def table_pitch(columns: int) -> int:
     return -(-(columns + 1) // LANES) * LANES
 
 
-def empty_tables(count: int, columns: int, rows: int) -> Tables:
-    return np.empty((count, rows + 1, CHANNELS, table_pitch(columns)), np.uint16)
+def empty_tables(count: int, columns: int, rows: int, channels: int = CHANNELS) -> Tables:
+    return np.empty((count, rows + 1, channels, table_pitch(columns)), np.uint16)
 
 
 @inlined
@@ -76,13 +87,10 @@ def _gradient(above: NDArray, line: NDArray, below: NDArray, i: int) -> tuple:
 
 
 @inlined
-def _along(gradient: tuple, cos: float, sin: float) -> lanes.Lanes:
-    """The gradient's length if it points this way or the opposite, falling to 0 at 30° off."""
-    excess = lanes.absolute(gradient[0] * cos + gradient[1] * sin) - gradient[2] * _COS_30
-    return lanes.maximum(excess, 0)
-
-
-_DIRECTIONS = np.array([(math.cos(k * math.pi / 6), math.sin(k * math.pi / 6)) for k in range(6)])
+def _along(gradient: tuple, direction: NDArray[np.float32]) -> lanes.Lanes:
+    """In proportion to the gradient's length if it points this way, and 0 at the next direction."""
+    part = gradient[0] * direction[0] + gradient[1] * direction[1]
+    return lanes.maximum(lanes.maximum(part, part * direction[2]) - gradient[2] * direction[3], 0)
 
 
 @kernel
@@ -93,6 +101,7 @@ def _fill(
     grids: NDArray[np.float64],
     columns: int,
     rows: int,
+    orientations: NDArray[np.float32],
     tables: Tables,
     lines: NDArray[np.float32],
 ) -> None:
@@ -105,7 +114,7 @@ def _fill(
         # The samples begin one before the grid's corner, for the gradient.
         x = grid[0] * octave[3] - 0.5 - (across_x + down_x) / 2
         y = grid[1] * octave[3] - 0.5 - (across_y + down_y) / 2
-        for channel in range(CHANNELS):
+        for channel in range(tables.shape[2]):
             for column in range(0, width, LANES):
                 lanes.store(table[0, channel], column, lanes.full(np.uint16(0), LANES))
         for line in range(2 * rows + 2):
@@ -125,14 +134,15 @@ def _fill(
                 first = _gradient(above[GREY], upper[GREY], lower[GREY], i)
                 second = _gradient(upper[GREY], lower[GREY], below[GREY], i)
                 _add_cells(table, row, np.int64(EDGES), column, first[2] + second[2], 0.0)
-                for k in range(6):
-                    cos, sin = _DIRECTIONS[k, 0], _DIRECTIONS[k, 1]
-                    both = (_along(first, cos, sin) + _along(second, cos, sin)) * (1 / (1 - _COS_30))
+                gain = 1 / (1 - orientations[0, 3])
+                for k in range(len(orientations)):
+                    both = (_along(first, orientations[k]) + _along(second, orientations[k])) * gain
                     _add_cells(table, row, FIRST_ORIENTATION + k, column, both, 0.0)
 
 
 def fill_tables(
-    octaves: Octaves, grids: NDArray[np.float64], columns: int, rows: int, tables: Tables
+    octaves: Octaves, grids: NDArray[np.float64], columns: int, rows: int, tables: Tables,
+    orientations: NDArray[np.float32] = ORIENTATIONS,
 ) -> Tables:
     """Fill one table for each grid. The tables may be larger, and more, than needed.
 
@@ -141,9 +151,10 @@ def fill_tables(
     plus an amount for each row that cancels in every rectangle.
     """
     pitch = table_pitch(columns)
-    if len(tables) < len(grids) or tables.shape[1] <= rows or tables.shape[3] < pitch:
+    count, height, channels, width = tables.shape
+    if count < len(grids) or height <= rows or width < pitch or channels != FIRST_ORIENTATION + len(orientations):
         raise ValueError("the tables are too small for the grids")
-    _fill(*octaves, grids, columns, rows, tables, np.zeros((4, 3, 2 * pitch + LANES), np.float32))
+    _fill(*octaves, grids, columns, rows, orientations, tables, np.zeros((4, 3, 2 * pitch + LANES), np.float32))
     return tables[: len(grids)]
 
 

@@ -1,0 +1,73 @@
+"""Following size, aspect ratio and angle, each with a correlation filter along its own axis."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from taylorboost import lanes
+from taylorboost.jit import kernel
+from taylorboost.matrices import WIDTH, Singles, multiply
+from tracker.features import MAPS, Pose, Surroundings, pooled
+
+_POINTS = 7
+SPAN, KEEP = 1.0, 0.1
+PEAK_WIDTH, RIDGE, STIFFNESS = 1.0, 0.05, 0.02
+_OFFSETS = np.linspace(-3, 3, 121)
+
+
+@kernel
+def _compare(spectrum: Singles, memory: Singles, sums: np.ndarray) -> None:
+    """For each frequency: the sample times the memory's conjugate, and the sample's power."""
+    half = len(spectrum) // 2
+    for k in range(half):
+        real = imaginary = power = lanes.full(np.float32(0), WIDTH)
+        for i in range(0, spectrum.shape[1], WIDTH):
+            a, b = lanes.load(spectrum[k], i, WIDTH), lanes.load(spectrum[half + k], i, WIDTH)
+            c, d = lanes.load(memory[k], i, WIDTH), lanes.load(memory[half + k], i, WIDTH)
+            real, imaginary, power = real + a * c + b * d, imaginary + b * c - a * d, power + a * a + b * b
+        sums[0, k], sums[1, k], sums[2, k] = lanes.total(real), lanes.total(imaginary), lanes.total(power)
+
+
+class Axis:
+    """Samples the object at even steps of one change of pose, and finds where it matches best."""
+
+    def __init__(self, count: int, wider: float, taller: float, turn: float) -> None:
+        """`count` is 3 more than a multiple of 4. The sizes change in logarithms."""
+        self._step = wider, taller, turn
+        self._places = places = np.arange(count) - count // 2
+        self._changes = np.column_stack([np.exp(places * wider), np.exp(places * taller), places * turn])
+        self._frequencies = 2 * np.pi * np.arange(count // 2 + 1)[:, None] / count
+        self._window = np.hanning(count + 2)[1:-1]
+        label = np.cos(self._frequencies * places) @ np.exp(-0.5 * (places / PEAK_WIDTH) ** 2)
+        label[1:] *= 2 / count
+        phases = self._frequencies * _OFFSETS
+        self._curves = np.stack([np.cos(phases), -np.sin(phases)]) * label[:, None]
+        self._curves[:, 0] = 0
+        self._waves = self._transform(0.0)
+        self._memory = np.zeros((count + 1, MAPS * (_POINTS + 1) ** 2), np.float32)
+        self._power = np.zeros(len(label))
+        self._first = None
+
+    def _transform(self, offset: float) -> Singles:
+        phases = self._frequencies * (self._places - offset)
+        return (np.vstack([np.cos(phases), -np.sin(phases)]) * self._window).astype(np.float32)
+
+    def follow(self, surroundings: Surroundings, pose: Pose, trust: float, rate: float) -> Pose:
+        """Move the pose by the share `trust` of the best change, and learn the object there."""
+        tables = surroundings.tables(pose, SPAN, SPAN, _POINTS, self._changes)
+        samples, sums = pooled(tables).reshape(len(self._places), -1), np.empty((3, len(self._power)))
+        _compare(multiply(self._waves, samples), self._memory, sums)
+        matches = sums[:2] / (self._power + RIDGE * self._power[1] + 1e-6)
+        curve = np.einsum("pk,pko->o", matches, self._curves) - STIFFNESS * _OFFSETS**2
+        offset = trust * float(_OFFSETS[curve.argmax()])
+        self._memory *= 1 - rate
+        self._memory += multiply(rate * self._transform(offset), samples) + 1e-20  # never subnormal
+        self._power += rate * (sums[2] - self._power)
+        if self._first is None:
+            self._first = self._memory.copy()
+        self._memory += np.float32(rate * KEEP) * (self._first - self._memory)
+        wider, taller, turn = (offset * step for step in self._step)
+        sides = pose.width * math.exp(wider), pose.height * math.exp(taller)
+        return Pose(pose.x, pose.y, *sides, pose.angle + turn)

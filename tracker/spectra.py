@@ -1,0 +1,74 @@
+"""Fourier transforms of the search window's maps, as products with small matrices.
+
+A spectrum is `[real or imaginary, row frequency, channel, column frequency]`. With 31 points a
+side, the 16 column frequencies fill one vector. Matrices also let a small template be transformed
+without padding it.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from taylorboost import lanes
+from taylorboost.jit import kernel
+from taylorboost.matrices import WIDTH, Singles, multiply_into
+
+POINTS, SIDE = 31, 32
+OFFSETS = np.arange(SIDE) - POINTS // 2
+"""Each point's distance from the window's centre."""
+
+
+class Basis(NamedTuple):
+    """Transforms between spectra and maps that are cut to the points around the centre."""
+
+    along: Singles
+    down: Singles
+    back_down: Singles
+    back_along: Singles
+
+
+def _waves(frequencies: int, points: int, size: int) -> np.ndarray:
+    """`[frequency, point]`, zero at the spare points and at the spare frequency."""
+    index, frequency = np.arange(size), np.arange(frequencies)[:, None]
+    waves = np.exp(-2j * np.pi * frequency * (index - points // 2) / POINTS)
+    return waves * (index < points) * (frequency < POINTS)
+
+
+@functools.cache
+def basis(columns: int, rows: int) -> Basis:
+    """For an odd number of each. The maps are padded to multiples of 4 rows and `WIDTH` columns."""
+    along, down = _waves(WIDTH, columns, -(-columns // WIDTH) * WIDTH), _waves(SIDE, rows, -(-rows // 4) * 4)
+    along_parts = np.stack([along.real.T, along.imag.T])
+    down_parts = np.block([[down.real, -down.imag], [down.imag, down.real]])
+    # Every column frequency but the first also stands for its mirror image.
+    counted = np.where(np.arange(WIDTH) > 0, 2, 1)[:, None] / POINTS**2
+    parts = along_parts, down_parts, down_parts.T, along_parts.swapaxes(1, 2) * counted
+    return Basis(*(np.ascontiguousarray(part, np.float32) for part in parts))
+
+
+def empty_spectrum(channels: int) -> Singles:
+    return np.zeros((2, SIDE, channels, WIDTH), np.float32)
+
+
+@kernel
+def forward(maps: Singles, along: Singles, down: Singles, scratch: Singles, spectrum: Singles) -> None:
+    rows, channels, columns = maps.shape
+    for part in range(2):
+        half = scratch[part * rows * channels * WIDTH :]
+        multiply_into(lanes.flat(maps), lanes.flat(along[part]), half, rows * channels, columns, np.int64(WIDTH))
+    multiply_into(lanes.flat(down), scratch, lanes.flat(spectrum), np.int64(2 * SIDE), 2 * rows, channels * WIDTH)
+
+
+@kernel
+def backward(spectrum: Singles, down: Singles, along: Singles, scratch: Singles, maps: Singles) -> None:
+    rows, channels, columns = maps.shape
+    half = rows * channels * WIDTH
+    multiply_into(lanes.flat(down), lanes.flat(spectrum), scratch, 2 * rows, np.int64(2 * SIDE), channels * WIDTH)
+    rest = scratch[2 * half :]
+    multiply_into(scratch, lanes.flat(along[0]), lanes.flat(maps), rows * channels, np.int64(WIDTH), columns)
+    multiply_into(scratch[half:], lanes.flat(along[1]), rest, rows * channels, np.int64(WIDTH), columns)
+    for i in range(0, maps.size, WIDTH):
+        lanes.store(maps, i, lanes.load(maps, i, WIDTH) + lanes.load(rest, i, WIDTH))
