@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from detector.model import Model
 from detector.pyramid import propose
-from detector.verify import candidates, verify
+from detector.verify import verify
 from taylorboost.files import PathLike
 from taylorboost.threads import thread_count
 from taylorboost.vision.boxes import Boxes, merge
@@ -82,11 +82,7 @@ class Detector:
         proposals = iter(propose(octaves, proposers, sizes, self.threads))
         found = []
         for index, (model, (least, most)) in enumerate(zip(self.models, ranges)):
-            judged = []
-            for view in model.views:
-                boxes = candidates(view.proposer, *next(proposals))
-                boxes, margins = verify(octaves, view.verifier, boxes, self.threads)
-                judged.append((boxes, view.scores(margins)))
+            judged = [verify(octaves, view, next(proposals), self.threads) for view in model.views]
             boxes, scores = map(np.concatenate, zip(*judged))
             fits = (boxes[:, 3] >= least * SIZE_TOLERANCE) & (boxes[:, 3] <= most / SIZE_TOLERANCE)
             scores = scores[fits]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.stage import SCAN_DEPTH, TREES_AT_ONCE, Stage, Window
+from detector.stage import Stage, Window
 from taylorboost import modelfile
 from taylorboost.files import PathLike
 from taylorboost.modelfile import Arrays, checked_array, checked_number, require
@@ -28,13 +28,19 @@ class View(NamedTuple):
 
     proposer: Stage
     verifier: Stage
+    symmetric: bool = False
+    """Whether the verifier knows the object's mirror image too."""
     centre: float = 0.0
     spread: float = 1.0
 
-    def scores(self, margins: NDArray) -> NDArray[np.float64]:
+    def scores(self, sums: NDArray) -> NDArray[np.float64]:
         """The verifier's sums in 0..1, with 0.5 at `centre`. The tails are too heavy for ties."""
-        z = (margins.astype(float) - self.centre) / self.spread
+        z = (sums.astype(float) - self.centre) / self.spread
         return 0.5 + 0.5 * z / np.hypot(1, z)
+
+    def sums(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The inverse of `scores`."""
+        return self.centre + self.spread * (scores - 0.5) / np.sqrt(scores * (1 - scores))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +58,7 @@ class Model:
         for index, view in enumerate(self.views):
             arrays |= stage_arrays(view.proposer, f"{index}.proposer")
             arrays |= stage_arrays(view.verifier, f"{index}.verifier")
-        views = [{"centre": view.centre, "spread": view.spread} for view in self.views]
+        views = [{"symmetric": view.symmetric, "centre": view.centre, "spread": view.spread} for view in self.views]
         modelfile.save(path, "detector", {**vars(self), "views": views}, arrays)
 
     @staticmethod
@@ -92,7 +98,7 @@ def read_stage(arrays: Arrays, prefix: str) -> Stage:
     require(0 < window.core[2] * window.core[3] <= haar.LARGEST_CONTRAST_AREA, "window area")
     leaves = array("leaves", np.float32, None, None)
     trees, nodes = len(leaves), leaves.shape[1] - 1
-    require(trees and trees % TREES_AT_ONCE == 0 and nodes and nodes & (nodes + 1) == 0, "trees")
+    require(trees and 0 < nodes < 256 and nodes & (nodes + 1) == 0, "trees")
     require(np.abs(leaves).max() < 1e6, "leaves")
     features = array("features", np.int16, trees, nodes, haar.FEATURE_LENGTH)
     require(haar.fit_window(features, window.columns, window.rows).all(), "features")
@@ -112,12 +118,13 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
         View(
             read_stage(arrays, f"{index}.proposer"),
             read_stage(arrays, f"{index}.verifier"),
+            bool(view["symmetric"]),
             checked_number(view, "centre", -1e6, 1e6),
             checked_number(view, "spread", 1e-6, 1e6),
         )
         for index, view in enumerate(header["views"])
     )
-    require(views and all(v.proposer.leaves.shape[1] == 1 << SCAN_DEPTH for v in views), "views")
+    require(views, "views")
     require(isinstance(header["label"], str), "label")
     min_size = checked_number(header, "min_size", 1, 1e6)
     max_size = None if header["max_size"] is None else checked_number(header, "max_size", min_size, 1e9)

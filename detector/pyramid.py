@@ -118,7 +118,7 @@ class _Workspace(threading.local):
         # A spare row, because the last vector of windows reads past the end of its own.
         self.tables = empty_tables(1, _TILE_COLUMNS, _TILE_ROWS + 1)
         self.places = np.empty(_TILE_COLUMNS * _TILE_ROWS, np.int64)
-        self.scores = np.empty(_TILE_COLUMNS * _TILE_ROWS, np.float32)
+        self.scores = np.empty(_TILE_COLUMNS * (_TILE_ROWS + 1), np.float32)
 
 
 _workspace = _Workspace()

@@ -18,6 +18,8 @@ VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
     | {".ogv", ".ts", ".webm", ".wmv"}
 )
+MISTAKES_SUFFIX = ".mistakes.jpg"
+"""Of the picture that training writes, which must not be read as data by the next run."""
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -36,7 +38,8 @@ def files_in(folder: PathLike, suffixes: Collection[str], deep: bool = True) -> 
         folders[:] = sorted((f for f in folders if deep and f[0] != "."), key=natural_order)
         names.sort(key=natural_order)
         for name in names:
-            if name[0] != "." and Path(name).suffix.lower() in suffixes:
+            wanted = name[name.rfind(".") :].lower() in suffixes
+            if wanted and name[0] != "." and not name.endswith(MISTAKES_SUFFIX):
                 yield os.path.join(parent, name)  # noqa: PTH118 (keeps the folder as it was given)
 
 

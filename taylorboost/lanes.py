@@ -203,6 +203,13 @@ def flat(e: _Emitter, array: Any) -> Any:
     return new._getvalue()
 
 
+@_operation(lambda array, _: array.dtype if array.is_c_contig else None, types.Array, types.Integer)
+def item(e: _Emitter, array: Any, position: Any) -> Any:
+    """As `array.item(position)`, without the test for a negative index."""
+    one = e.builder.load(e.address(array, position, Lanes(e.result, 1)), align=1)
+    return e.builder.extract_element(one, _INDEX(0))
+
+
 @_from_array
 def repeat(e: _Emitter, array: Any, position: Any, count: Any) -> Any:
     """One element of an array in each of `count` lanes."""
@@ -350,6 +357,27 @@ def every(e: _Emitter, lanes: Any, start: Any, step: Any) -> Any:
 @_operation(lambda first, _: Lanes(first.dtype, 2 * first.count), Lanes, Lanes)
 def join(e: _Emitter, first: Any, second: Any) -> Any:
     return e.shuffle(first, range(e.result.count), second)
+
+
+@_operation(lambda first, _: Lanes(first.dtype, 2 * first.count), Lanes, Lanes)
+def zipped(e: _Emitter, first: Any, second: Any) -> Any:
+    """The lanes of both, by turns."""
+    half = first.type.count
+    return e.shuffle(first, (i // 2 + i % 2 * half for i in range(2 * half)), second)
+
+
+@_operation(
+    lambda array, *rest: types.none if array.is_c_contig and array.dtype == rest[-1].dtype else None,
+    *(types.Array, types.Integer, types.IntegerLiteral, types.IntegerLiteral, Lanes),
+)
+def scatter(e: _Emitter, array: Any, position: Any, stride: Any, run: Any, lanes: Any) -> Any:
+    """Store each `run` lanes `stride` further on than the last; both are constants."""
+    step, length = (kind.literal_value for kind in e.types[2:4])
+    for k in range(lanes.type.count // length):
+        start = e.builder.add(position, position.type(k * step))
+        pointer = e.address(array, start, Lanes(e.types[4].dtype, length))
+        e.builder.store(e.shuffle(lanes, range(k * length, (k + 1) * length)), pointer, align=1)
+    return e.context.get_dummy_value()
 
 
 @_operation(lambda lanes, _: lanes.dtype, Lanes, types.Integer)

@@ -17,6 +17,7 @@ from detector.verify import candidates
 from taylorboost.threads import run_all, spans, stream
 from taylorboost.vision.boxes import Boxes, area, around, centres, intersection, iou
 from taylorboost.vision.channels import Tables, empty_tables
+from taylorboost.vision.images import Image
 from taylorboost.vision.octaves import Octaves, build_octaves
 
 Seed = tuple[int, ...]
@@ -108,7 +109,7 @@ class Examples:
 
     def _mistakes(self, backdrop: Backdrop, stage: Stage, most: int, rng: np.random.Generator) -> Tables:
         octaves, scanning = build_octaves(backdrop.image), self.proposer or stage
-        least = min(2 * self.fine.height * _SMALLEST_MINED, max(self.min_size, self.fine.height))
+        least = min(2 * self.fine.height * _SMALLEST_MINED, max(self.min_size, self.fine.height / 2))
         least = min(least, min(backdrop.image.shape[:2]))
         [(boxes, scores)] = propose(octaves, [scanning], [(least, np.inf)], refine=stage is not scanning)
         if self.proposer is not None:
@@ -120,17 +121,21 @@ class Examples:
         tables = self.window.tables(octaves, boxes[clear])
         return tables[np.flatnonzero(stage.score(tables) > -np.inf)[:most]]
 
-    def _decoys(self, rng: np.random.Generator) -> Backdrop:
-        """A wall of objects. Scenes offer the miner parts and near misses of them, but crops do not.
-
-        Turned over, they are negatives of the object's own colours and textures.
-        """
+    def wall(self, rng: np.random.Generator) -> tuple[Image, Boxes]:
+        """A picture tiled with variants of the objects, and their boxes."""
         chosen = [self.cutouts[i] for i in rng.integers(len(self.cutouts), size=_WALL**2)]
         sheet, boxes = object_sheet(chosen, self.backdrops, self.fine, self.variation, rng)
         column, height = np.arange(_WALL).repeat(_WALL), len(sheet) // _WALL
         boxes[:, :2] += column[:, None] * (sheet.shape[1], -height)
         wall, zoom = np.hstack(np.split(sheet, _WALL)), rng.uniform(1, 2)
-        wall = np.asarray(cv2.resize(wall, None, fx=zoom, fy=zoom), np.uint8)
+        return np.asarray(cv2.resize(wall, None, fx=zoom, fy=zoom), np.uint8), boxes * zoom
+
+    def _decoys(self, rng: np.random.Generator) -> Backdrop:
+        """Scenes offer the miner parts and near misses of the objects. For crops, a wall does.
+
+        Turned over, they are negatives of the object's own colours and textures.
+        """
+        wall, boxes = self.wall(rng)
         if not self.variation.upend and rng.random() < 0.5:
             return Backdrop(np.rot90(wall, rng.integers(1, 4)), boxes[:0], boxes[:0], False)
-        return Backdrop(wall, boxes * zoom, boxes[:0], False)
+        return Backdrop(wall, boxes, boxes[:0], False)

@@ -7,7 +7,8 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.stage import CELL_POWERS, Stage, Window
+from detector.cascade import CELL_POWERS
+from detector.stage import Stage, Window
 from detector.training.examples import Examples, Seed
 from taylorboost.vision import haar
 from taylorboost.vision.channels import CHANNELS, EDGES, Tables, cell_values

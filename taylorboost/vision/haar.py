@@ -15,12 +15,15 @@ from numpy.typing import NDArray
 from taylorboost import lanes
 from taylorboost.jit import inlined
 from taylorboost.vision.channels import CHANNELS, EDGES, GREY, Tables
+from taylorboost.vision.groups import GROUP, aligned
 
 Features = NDArray[np.int16]
-Lookups = NDArray[np.int32]
-"""Features made ready for one table's shape: eight corner offsets, two weights and the power."""
+Lookups = NDArray[np.uint32]
+"""Features made ready for one table's shape: eight corner offsets, two weights, and where its
+gains start."""
 
 FEATURE_LENGTH = 13
+_LOOKUP_LENGTH = 11
 LARGEST_AREA = 128  # weight × cells, so that a response fits 16 signed bits
 LARGEST_CONTRAST_AREA = 256
 CONTRAST_FLOOR = 6.0  # keeps the noise in flat windows from being blown up
@@ -78,46 +81,62 @@ def fit_window(features: Features, columns: int, rows: int) -> NDArray[np.bool_]
     return (inside & small).all(axis=-1) & (features >= 0).all(axis=-1) & (features[..., 12] <= 2)
 
 
-def corner_offsets(rectangles: NDArray, pitch: int) -> NDArray[np.int32]:
-    """Where the corners of `channel, x, y, width, height` lie in a table: two to add, two to take."""
+def corner_offsets(rectangles: NDArray, pitch: int, stride: int) -> NDArray[np.int32]:
+    """Where the corners of `channel, x, y, width, height` lie: two to add, then two to take away.
+
+    A table's lines are `pitch` columns apart, and its columns `stride` elements.
+    """
     channel, x, y, width, height = np.moveaxis(rectangles.astype(np.int32), -1, 0)
     first, down = (y * CHANNELS + channel) * pitch + x, height * CHANNELS * pitch
-    return np.stack([first, first + down + width, first + width, first + down], axis=-1)
+    return stride * np.stack([first, first + down + width, first + width, first + down], axis=-1)
 
 
-def lookups(features: Features, pitch: int) -> Lookups:
-    first, second = (corner_offsets(features[..., i : i + 5], pitch) for i in (0, 6))
-    return np.ascontiguousarray(np.concatenate([first, second, features[..., [5, 11, 12]]], axis=-1))
+def lookups(features: Features, pitch: int, stride: int) -> Lookups:
+    first, second = (corner_offsets(features[..., i : i + 5], pitch, stride) for i in (0, 6))
+    parts = [first, second, features[..., [5, 11]], GROUP * features[..., 12:]]
+    return np.concatenate(parts, axis=-1).astype(np.uint32, order="C")
+
+
+def core_lookup(core: tuple[int, int, int, int], pitch: int, stride: int) -> Lookups:
+    """For the rectangle over which a window's contrast is measured: its corners, and its area."""
+    corners = corner_offsets(np.array([EDGES, *core]), pitch, stride)
+    return np.append(corners, core[2] * core[3]).astype(np.uint32)
+
+
+def empty_gains() -> NDArray[np.float32]:
+    return aligned((3, GROUP), np.float32)
 
 
 @inlined
-def _rectangle(table: Tables, at: int, corners: Lookups, first: int, stride: int, like: lanes.Lanes) -> lanes.Lanes:
+def _rectangle(table: Tables, at: int, corners: Lookups, first: int, like: lanes.Lanes) -> lanes.Lanes:
     return (
-        lanes.load_like(table, at + corners[first] * stride, like)
-        + lanes.load_like(table, at + corners[first + 1] * stride, like)
-        - lanes.load_like(table, at + corners[first + 2] * stride, like)
-        - lanes.load_like(table, at + corners[first + 3] * stride, like)
+        lanes.load_like(table, at + lanes.item(corners, first), like)
+        + lanes.load_like(table, at + lanes.item(corners, first + 1), like)
+        - lanes.load_like(table, at + lanes.item(corners, first + 2), like)
+        - lanes.load_like(table, at + lanes.item(corners, first + 3), like)
     )
 
 
 @inlined
-def contrast_gain(table: Tables, at: int, corners: Lookups, stride: int, like: lanes.Lanes) -> lanes.Lanes:
-    """One over the mean edge strength in a rectangle, whose area is `corners[4]`."""
-    edges = lanes.cast(_rectangle(table, at, corners, np.int64(0), stride, like), np.float32)
-    return corners[4] / (edges + CONTRAST_FLOOR * corners[4])
+def contrast_gain(table: Tables, at: int, core: Lookups, like: lanes.Lanes) -> lanes.Lanes:
+    """One over the mean edge strength, in as many windows from `at` on as `like` has lanes."""
+    edges = lanes.cast(_rectangle(table, at, core, np.int64(0), like), np.float32)
+    return core[4] / (edges + CONTRAST_FLOOR * core[4])
 
 
 @inlined
-def scaled(values: lanes.Lanes, gain: lanes.Lanes, power: int) -> lanes.Lanes:
-    return values * lanes.where(power > 0, gain, 1) * lanes.where(power > 1, gain, 1)
+def prepare_gains(table: Tables, at: int, core: Lookups, gains: NDArray[np.float32]) -> None:
+    gain = contrast_gain(table, at, core, lanes.arange(GROUP))
+    lanes.store(gains, 0, lanes.full(np.float32(1), GROUP))
+    lanes.store(gains, GROUP, gain)
+    lanes.store(gains, 2 * GROUP, gain * gain)
 
 
 @inlined
-def response(table: Tables, at: int, lookup: Lookups, stride: int, gain: lanes.Lanes) -> lanes.Lanes:
-    """A feature's response in as many neighbouring windows as `gain` has lanes.
-
-    `at` is the first window's corner in the table, and `stride` multiplies every offset.
-    """
-    first = _rectangle(table, at, lookup, np.int64(0), stride, gain) * lookup[8]
-    second = _rectangle(table, at, lookup, np.int64(4), stride, gain) * lookup[9]
-    return scaled(lanes.cast(lanes.reinterpret(first - second, np.int16), np.float32), gain, lookup[10])
+def response(table: Tables, at: int, lookups: Lookups, index: int, gains: NDArray[np.float32]) -> lanes.Lanes:
+    """One feature's response in the group of windows whose first corner is `at`."""
+    start = index * _LOOKUP_LENGTH
+    gain = lanes.load(gains, lanes.item(lookups, start + 10), GROUP)
+    first = _rectangle(table, at, lookups, start, gain) * lanes.item(lookups, start + 8)
+    second = _rectangle(table, at, lookups, start + 4, gain) * lanes.item(lookups, start + 9)
+    return lanes.cast(lanes.reinterpret(first - second, np.int16), np.float32) * gain

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.stage import TREES_AT_ONCE, Singles, Stage, Window
+from detector.cascade import Singles
+from detector.stage import NEVER, Stage, Window
 from detector.training.examples import Examples, Seed
-from taylorboost.boosting.booster import Booster
+from taylorboost.boosting.booster import PADDING, Booster
 from taylorboost.boosting.losses import Loss
 from taylorboost.boosting.splits import NO_SPLIT
 from taylorboost.boosting.trees import TreeLearner
@@ -21,7 +22,7 @@ from taylorboost.vision.channels import CHANNELS, Tables
 from taylorboost.vision.responses import Responses
 
 _BINS = 64
-_NEVER = np.float32(1e30)
+_FLOOR_SPACING = 4  # trees
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def blank_stage(window: Window, depth: int, trees: int = 0) -> Stage:
         np.zeros((trees, nodes, haar.FEATURE_LENGTH), np.int16),
         np.zeros((trees, nodes), np.float32),
         np.zeros((trees, nodes + 1), np.float32),
-        np.full(trees, -_NEVER),
+        np.full(trees, -NEVER),
         np.zeros((window.rows, CHANNELS, 4, window.columns), np.float32),
         np.zeros(4, np.float32),
     )
@@ -76,12 +77,13 @@ def _trees(stage: Stage, start: int, stop: int | None = None) -> Stage:
     """Some of a stage's trees, without their floors."""
     run = slice(start, stop)
     parts = {name: getattr(stage, name)[run] for name in ("features", "thresholds", "leaves")}
-    return dataclasses.replace(stage, **parts, floors=np.full_like(stage.floors[run], -_NEVER))
+    return dataclasses.replace(stage, **parts, floors=np.full_like(stage.floors[run], -NEVER))
 
 
 def _add_scores(stage: Stage, tables: Tables, scores: Singles, threads: int) -> Singles:
     runs = [slice(*run) for run in spans(len(tables), 4 * threads)]
-    run_all(lambda run: stage.score(tables[run], scores[run]), runs, threads)
+    for run, sums in zip(runs, run_all(lambda run: stage.score(tables[run], scores[run]), runs, threads)):
+        scores[run] = sums
     return scores
 
 
@@ -95,6 +97,8 @@ def grow(
 ) -> Iterator[tuple[Stage, int]]:
     """Yield the stage after each round, with the number of new hard negatives that the round had.
 
+    It stops early once there are none.
+
     The rounds that `finished` already holds are only mined again, which restores their state.
     """
     stage, size, threads = blank_stage(examples.window, schedule.depth), schedule.examples, examples.threads
@@ -104,13 +108,17 @@ def grow(
     held_out.positives(judges, (*seed, 0))
     for number, tree_count in enumerate(schedule.rounds, 1):
         mined = examples.negatives(fresh, stage, (*seed, number, 0), schedule.mined_pixels)
+        if number == 1 and mined < len(fresh) // 4 and examples.proposer:
+            # The proposer makes too few mistakes to learn from, so take easier negatives too.
+            easier = dataclasses.replace(examples, proposer=examples.proposer.lenient)
+            mined += easier.negatives(fresh[mined : len(fresh) // 4], stage, seed, schedule.mined_pixels)
         if not mined and not negatives:
             raise ValueError("no negatives were found: give pictures without the object as backgrounds")
         # New negatives take the free places, then those of the easiest old ones.
         ranks = np.where(np.arange(size) < negatives, scores[size:], -np.inf)
         places = size + np.argsort(ranks, kind="stable")[:mined]
         tables[places], negatives = fresh[:mined], min(negatives + mined, size)
-        whole, used = _trees(stage, 0), slice(size + negatives)
+        whole, used = stage.lenient, slice(size + negatives)
         scores[places] = _add_scores(whole, fresh[:mined], np.zeros(mined, np.float32), threads)
         first = len(stage.floors)
         if finished is not None and len(finished.floors) >= first + tree_count:
@@ -127,6 +135,8 @@ def grow(
             floors = _floors(stage, added, judges, probe[:: max(len(probe) // 4000, 1)].copy(), schedule)
         stage = _joined(stage, dataclasses.replace(added, floors=floors))
         yield stage, mined
+        if not mined:
+            return
 
 
 def _balancing_offset(loss: Loss, labels: NDArray, importance: NDArray, scores: NDArray) -> float:
@@ -162,8 +172,8 @@ def _boost(
         chosen = np.flatnonzero(rng.random(len(pull)) < chance)
         importance = (balance / chance)[chosen] * (wanted / pull.sum())
         pool = haar.random_features(rng, 4 * schedule.features, *window[:2], method.channels)
-        responses = Responses(tables, pool, window.contrast_lookup(tables.shape[3]))
-        bins, low, step = responses.binned(chosen, _BINS, threads)
+        responses = Responses(tables, pool, window.core)
+        bins, low, step = responses.binned(chosen, _BINS, PADDING, threads)
         booster = Booster(
             method.loss,
             method.order,
@@ -182,7 +192,7 @@ def _boost(
             feature, last_bin = tree.splits[:, 0], tree.splits[:, 1]
             limits = low[feature] + last_bin * step[feature]
             drawn.features[index], drawn.leaves[index] = pool[feature], factor * tree.leaves
-            drawn.thresholds[index] = np.where(last_bin == NO_SPLIT, _NEVER, limits)
+            drawn.thresholds[index] = np.where(last_bin == NO_SPLIT, NEVER, limits)
         _add_scores(drawn, tables, scores, threads)
         added = _joined(added, drawn)
     return added
@@ -190,17 +200,17 @@ def _boost(
 
 def _floors(stage: Stage, added: Stage, objects: Tables, negatives: Tables, schedule: Schedule) -> Singles:
     """Reject as early as the held-out objects allow, but no more than speed needs."""
-    traces: Sequence[Singles] = [stage.score(objects), _trees(stage, 0).score(negatives)]
+    traces: Sequence[Singles] = [stage.score(objects), stage.lenient.score(negatives)]
     allowance, lost = schedule.lost_objects * len(objects), 0
-    floors = np.full(len(added.floors), -_NEVER)
-    for end in range(TREES_AT_ONCE, len(floors) + 1, TREES_AT_ONCE):
-        group, progress = _trees(added, end - TREES_AT_ONCE, end), end / len(floors)
+    floors = np.full(len(added.floors), -NEVER)
+    for end in range(_FLOOR_SPACING, len(floors) + 1, _FLOOR_SPACING):
+        group, progress = _trees(added, end - _FLOOR_SPACING, end), end / len(floors)
         for tables, trace in zip((objects, negatives), traces):
-            group.score(tables, trace)
+            trace[:] = group.score(tables, trace)
         alive = np.sort(traces[0][traces[0] > -np.inf])
         safe = alive[min(max(int(allowance * progress) - lost, 0), len(alive) - 1)]
         enough = np.sort(traces[1])[int((1 - schedule.kept_negatives**progress) * len(negatives))]
-        floors[end - 1] = floor = max(min(safe, enough) - np.float32(1e-4), -_NEVER)
+        floors[end - 1] = floor = max(min(safe, enough) - np.float32(1e-4), -NEVER)
         lost += int(np.count_nonzero(alive < floor))
         for trace in traces:
             trace[trace < floor] = -np.inf

@@ -1,0 +1,138 @@
+"""The kernels that run a stage's trees and its box regressor on integral tables.
+
+Windows go through a tree 32 at a time, and all take every node. That is more work than walking one
+path each, but vectors make it many times faster.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taylorboost import lanes
+from taylorboost.jit import inlined, kernel
+from taylorboost.vision import haar
+from taylorboost.vision.boxes import Boxes
+from taylorboost.vision.channels import CHANNELS, EDGES, LANES, Tables
+from taylorboost.vision.groups import GROUP, Places, gather_group
+
+Singles = NDArray[np.float32]
+
+CELL_POWERS = np.array([2, 0, 0] + [1] * (CHANNELS - EDGES))
+"""The power of the contrast by which the box regressor divides each channel."""
+
+
+@inlined
+def _run_trees(
+    table: Tables, at: int, trees: tuple, first: int, stop: int, score: lanes.Lanes, gains: Singles
+) -> lanes.Lanes:
+    """Add trees to the scores of the windows from `at` on. Rejected ones get minus infinity."""
+    lookups, core, thresholds, leaves, floors = trees
+    haar.prepare_gains(table, at, core, gains)
+    last = leaves.shape[1] >> 1
+    for tree in range(first, stop):
+        node, width, index = lanes.full(np.int16(0), GROUP), np.int64(1), tree * (2 * last - 1)
+        while width < last:
+            for k in range(width):
+                right = haar.response(table, at, lookups, index + k, gains) > lanes.item(thresholds, index + k)
+                node = lanes.where(right & (node == k), node + width, node)
+            width, index = 2 * width, index + width
+        leaf = score
+        for k in range(last):
+            right = haar.response(table, at, lookups, index + k, gains) > lanes.item(thresholds, index + k)
+            left = 2 * last * tree + k
+            value = lanes.where(right, lanes.repeat(leaves, left + last, GROUP), lanes.item(leaves, left))
+            leaf = lanes.where(node == k, value, leaf)
+        score += leaf
+        alive = score >= lanes.item(floors, tree)
+        score = lanes.where(alive, score, -np.inf)
+        if not lanes.bits(alive):
+            break
+    return score
+
+
+@inlined
+def _keep(score: lanes.Lanes, starts: Places, origin: int, count: int, places: Places, scores: Singles) -> int:
+    survivors = lanes.bits(score > -np.inf)
+    while survivors:
+        i = lanes.lowest_bit(survivors)
+        places[count], scores[count] = origin + starts[i], lanes.lane(score, i)
+        count, survivors = count + 1, survivors & (survivors - 1)
+    return count
+
+
+@kernel
+def scan(
+    table: Tables, pitch: int, columns: int, rows: int, trees: tuple, stop: int,
+    gains: Singles, starts: Places, places: Places, scores: Singles,
+) -> int:  # fmt: skip
+    """Run the first trees on every window in place. Writes and counts the survivors."""
+    count = np.int64(0)
+    for i in range(GROUP):
+        starts[i] = i
+    for row in range(rows):
+        for column in range(0, columns, GROUP):
+            at, real = row * CHANNELS * pitch + column, lanes.arange(GROUP) < columns - column
+            score = lanes.where(real, lanes.full(np.float32(0), GROUP), -np.inf)
+            score = _run_trees(table, at, trees, np.int64(0), stop, score, gains)
+            count = _keep(score, starts, at, count, places, scores)
+    return count
+
+
+@kernel
+def sift(
+    tables: Tables, pitch: int, count: int, trees: tuple, first: int, group: Tables,
+    gains: Singles, starts: Places, places: Places, scores: Singles,
+) -> int:  # fmt: skip
+    """Run the trees from `first` on at `count` places, and keep only the survivors, in order.
+
+    They are regrouped ever less often, as they thin out. `scores` has a group's room to spare.
+    """
+    total = len(trees[4])
+    while first < total and count:
+        stop = 3 * first + 96
+        stop, kept = total if stop > total or count <= GROUP else stop, np.int64(0)
+        for begin in range(0, count, GROUP):
+            for i in range(GROUP):
+                starts[i] = places[begin + i if begin + i < count else begin]
+            gather_group(tables, pitch, starts, group)
+            score = lanes.where(lanes.arange(GROUP) < count - begin, lanes.load(scores, begin, GROUP), -np.inf)
+            score = _run_trees(lanes.flat(group), np.int64(0), trees, first, stop, score, gains)
+            kept = _keep(score, starts, np.int64(0), kept, places, scores)
+        first, count = stop, kept
+    return count
+
+
+@inlined
+def _bounded(change: float) -> float:
+    return 0.5 if change > 0.5 else change if change > -0.5 else -0.5
+
+
+@kernel
+def refine(
+    table: Tables, pitch: int, places: Places, core: haar.Lookups, regressor: Singles, bias: Singles, boxes: Boxes
+) -> None:
+    down = CHANNELS * pitch
+    for i in range(len(places)):
+        gain = lanes.lane(haar.contrast_gain(table, places[i], core, lanes.arange(1)), 0)
+        x = y = wider = taller = lanes.full(np.float32(0), LANES)
+        for channel in range(CHANNELS):
+            power = CELL_POWERS[channel]
+            scale = gain * gain if power == 2 else gain if power == 1 else np.float32(1)
+            for row in range(len(regressor)):
+                effects, before = regressor[row, channel], lanes.full(np.uint16(0), LANES)
+                for column in range(0, effects.shape[1], LANES):
+                    at = places[i] + row * down + channel * pitch + column
+                    sums = lanes.load(table, at + down, LANES) - lanes.load(table, at, LANES)
+                    cells, before = lanes.cast(sums - lanes.shifted(sums, before), np.float32) * scale, sums
+                    x += cells * lanes.load(effects[0], column, LANES)
+                    y += cells * lanes.load(effects[1], column, LANES)
+                    wider += cells * lanes.load(effects[2], column, LANES)
+                    taller += cells * lanes.load(effects[3], column, LANES)
+        for axis, (shift, growth) in enumerate(((x, wider), (y, taller))):
+            size = boxes[i, axis + 2]
+            new_size = size * math.exp(_bounded(lanes.total(growth) + bias[axis + 2]))
+            boxes[i, axis] += size * _bounded(lanes.total(shift) + bias[axis]) + (size - new_size) / 2
+            boxes[i, axis + 2] = new_size

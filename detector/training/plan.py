@@ -1,0 +1,129 @@
+"""The choices that training makes from the data: views, windows, variations and amounts of work."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.stage import Window
+from detector.training.augment import Variation
+from detector.training.growing import Schedule
+from detector.training.material import Backdrop, Cutout
+from detector.training.regressor import normalised_cells
+from taylorboost.vision.boxes import Boxes, around, centres
+from taylorboost.vision.channels import empty_tables
+from taylorboost.vision.octaves import build_octaves
+
+LEAST_OBJECTS = 12
+MOST_VIEWS = 4
+_VIEW_REACH = math.log(1.45)  # how far from a view's aspect ratio its regressor stretches a box
+_GREY_SHARE = 0.3
+_TABLE_BYTES = 1.9e9
+
+
+def log_aspects(boxes: Boxes) -> NDArray[np.float64]:
+    return np.log(boxes[:, 2] / boxes[:, 3])
+
+
+def nearest_view(boxes: Boxes, aspects: NDArray[np.float64]) -> NDArray[np.int64]:
+    return np.abs(log_aspects(boxes)[:, None] - aspects).argmin(axis=1)
+
+
+def choose_aspects(boxes: Boxes) -> NDArray[np.float64]:
+    """The logarithms of the fewest aspect ratios that fit nearly all boxes, by k-medians."""
+    values = log_aspects(boxes)
+    best = np.median(values, keepdims=True)
+    for count in range(2, MOST_VIEWS + 1):
+        misfits = np.abs(values - best[nearest_view(boxes, best)]) > _VIEW_REACH
+        if misfits.sum() < max(0.06 * len(values), LEAST_OBJECTS):
+            break
+        aspects = np.linspace(*np.quantile(values, [0.03, 0.97]), count)
+        for _ in range(20):
+            views = nearest_view(boxes, aspects)
+            aspects = np.array([np.median(values[views == view]) for view in np.unique(views)])
+        if np.bincount(nearest_view(boxes, aspects)).min() >= LEAST_OBJECTS:
+            best = aspects
+    return best
+
+
+def choose_windows(aspect: float, cutouts: Sequence[Cutout]) -> tuple[Window, Window]:
+    """The proposer's and the verifier's, with as much context as the examples have around them."""
+    stretch = math.exp(min(max(aspect, -2.3), 2.3) / 2)
+    shape = np.array([stretch, 1 / stretch])
+    sides = np.array([np.r_[c.box[:2], c.image.shape[1::-1] - c.box[:2] - c.box[2:]] / np.tile(c.box[2:], 2) for c in cutouts])
+    room = np.median(sides, axis=0).reshape(2, 2).min(axis=0)
+
+    def window(area: float, context: float) -> Window:
+        size = shape * math.sqrt(area)
+        cells = np.ceil(size + 2 * np.clip(room * size + 0.3, 0, context) * (room > 0.03) - 0.01)
+        # A table's width comes in steps of 16, so a column or two over is not worth its cost.
+        if cells[0] % 16 < 2 and cells[0] // 16 * 16 - 1 >= size[0] > 8:
+            cells[0] = cells[0] // 16 * 16 - 1
+        return Window(int(cells[0]), int(cells[1]), *size.tolist())
+
+    elongation = max(stretch, 1 / stretch) ** 2
+    return window(min(36 * elongation, 72), 1), window(min(144 * elongation, 216), 1.5)
+
+
+def _is_symmetric(cutouts: Sequence[Cutout], window: Window, flip: tuple[int, int]) -> bool:
+    """Whether a flipped example could pass for another example, as a face can and a "7" cannot."""
+    differences = []
+    for cutout in cutouts[:: max(len(cutouts) // 300, 1)]:
+        boxes = around(centres(cutout.box), cutout.box[2:] * np.array([(1, 1), flip]))
+        cells = normalised_cells(window.tables(build_octaves(cutout.image), boxes), window)
+        differences.append((cells[0] - cells[1])[:, 3:].ravel())
+    change = np.array(differences, float)
+    like_the_others = np.einsum("nd,nd->n", change, change.sum(axis=0) - change) > 0
+    return bool(like_the_others.mean() < 0.9)
+
+
+def choose_variation(
+    base: Variation, cutouts: Sequence[Cutout], backdrops: Sequence[Backdrop], window: Window
+) -> Variation:
+    """Both classes get the same share of grey, or the model would learn that colour means object."""
+    objects, others = (float(np.mean([each.is_grey for each in kind])) for kind in (cutouts, backdrops))
+    share = max(objects, others, _GREY_SHARE)
+    return dataclasses.replace(
+        base,
+        mirror=_is_symmetric(cutouts, window, (-1, 1)),
+        upend=_is_symmetric(cutouts, window, (1, -1)),
+        grey_objects=(share - objects) / max(1 - objects, 1e-9),
+        grey_backdrops=(share - others) / max(1 - others, 1e-9),
+    )
+
+
+def default_effort(objects: int) -> float:
+    return min(max(objects / 1500, 1), 4)
+
+
+def choose_schedules(effort: float, fine: Window) -> tuple[Schedule, Schedule]:
+    """For the proposer and the verifier. The time grows about in proportion to the effort."""
+    table_bytes = empty_tables(1, fine.columns, fine.rows).nbytes
+    examples = int(min(16_000 * effort**0.65, _TABLE_BYTES / (3 * table_bytes)))
+    proposer = Schedule(
+        rounds=(8, 16, 32, 64, 128, 256)[: 4 + min(max(int(math.log2(effort)), 0), 2)],
+        depth=2,
+        learning_rate=0.5,
+        examples=min(examples, 60_000),
+        mined_pixels=6e7 * effort**0.65,
+        lost_objects=0.015,
+        kept_negatives=0.2,
+        features=int(500 * effort**0.4),
+        trees_a_draw=8,
+    )
+    verifier = Schedule(
+        rounds=(32, 96, 192) + (320,) * int(0.7 * effort),
+        depth=3 if effort < 2 else 4,
+        learning_rate=0.25 / effort**0.18,
+        examples=examples,
+        mined_pixels=1.5e8 * effort**0.6,
+        lost_objects=0.002,
+        kept_negatives=0.4,
+        features=200,
+        trees_a_draw=32,
+    )
+    return proposer, verifier

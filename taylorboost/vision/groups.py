@@ -1,0 +1,45 @@
+"""Windows from anywhere, copied side by side so that one load reads the same corner of all."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taylorboost import lanes
+from taylorboost.jit import inlined
+from taylorboost.vision.channels import CHANNELS, LANES, Tables, table_pitch
+
+GROUP = 32
+Places = NDArray[np.int64]
+"""Where windows' top left corners lie in a flat array of tables."""
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    spare = np.empty(size + 64, np.uint8)
+    start = -spare.ctypes.data % 64
+    return spare[start : start + size].view(dtype).reshape(shape)
+
+
+def empty_group(columns: int, rows: int) -> Tables:
+    """`[row and channel, column, window]`."""
+    return aligned(((rows + 1) * CHANNELS, table_pitch(columns), GROUP), np.uint16)
+
+
+@inlined
+def _zipped_four(tables: Tables, at: int, places: Places, first: int) -> lanes.Lanes:
+    a, b = lanes.load(tables, at + lanes.item(places, first), LANES), lanes.load(tables, at + lanes.item(places, first + 2), LANES)
+    c, d = lanes.load(tables, at + lanes.item(places, first + 4), LANES), lanes.load(tables, at + lanes.item(places, first + 6), LANES)
+    return lanes.zipped(lanes.zipped(a, c), lanes.zipped(b, d))
+
+
+@inlined
+def gather_group(tables: Tables, pitch: int, places: Places, group: Tables) -> None:
+    """Copy `GROUP` windows out of flat tables whose lines are `pitch` apart."""
+    for first in range(0, GROUP, 8):
+        for line in range(len(group)):
+            for column in range(0, group.shape[1], LANES):
+                at = line * pitch + column
+                eight = lanes.zipped(_zipped_four(tables, at, places, first), _zipped_four(tables, at, places, first + 1))
+                lanes.scatter(group, (line * group.shape[1] + column) * GROUP + first, GROUP, 8, eight)
