@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +17,8 @@ from detector.pyramid import propose
 from detector.verify import verify
 from taylorboost.files import PathLike
 from taylorboost.threads import thread_count
-from taylorboost.vision.boxes import Boxes, merge
-from taylorboost.vision.images import as_image
+from taylorboost.vision.boxes import Boxes, clipped, merge
+from taylorboost.vision.images import Image, as_image
 from taylorboost.vision.octaves import build_octaves
 
 SAME_OBJECT, PART_OF_OBJECT = 0.35, 0.7
@@ -74,9 +75,25 @@ class Detector:
 
         `image` is a path, a PIL image, or an array as OpenCV gives it. None takes the model's own.
         """
-        ranges = self.size_ranges(min_size, max_size)
+        return self.detect_reduced(as_image(image), 1.0, min_size, max_size, threshold)
+
+    def harmless_reduction(self, min_size: float | None, max_size: float | None) -> float:
+        """By how much a picture may be shrunk before the smallest objects lose useful detail."""
+        sizes = zip(self.models, self.size_ranges(min_size, max_size))
+        return min(least / (2 * view.verifier.window.height) for model, (least, _) in sizes for view in model.views)
+
+    @property
+    def fingerprint(self) -> int:
+        leaves = (view.verifier.leaves.tobytes() for model in self.models for view in model.views)
+        return zlib.crc32(b"".join(leaves))
+
+    def detect_reduced(
+        self, image: Image, reduction: float, min_size: float | None, max_size: float | None, threshold: float | None
+    ) -> Detections:
+        """As `detect`, on a picture that has been shrunk. The sizes refer to the original."""
+        ranges = [(least / reduction, most / reduction) for least, most in self.size_ranges(min_size, max_size)]
         check_threshold(threshold)
-        octaves = build_octaves(as_image(image), threads=self.threads)
+        octaves = build_octaves(image, threads=self.threads)
         proposers = [view.proposer for model in self.models for view in model.views]
         sizes = [size for model, size in zip(self.models, ranges) for _ in model.views]
         proposals = iter(propose(octaves, proposers, sizes, self.threads))
@@ -91,7 +108,9 @@ class Detector:
             sure = scores >= (model.threshold if threshold is None else threshold)
             found.append((boxes[sure], scores[sure], np.full(np.count_nonzero(sure), index)))
         boxes, scores, indices = map(np.concatenate, zip(*found))
-        return Detections(boxes, scores, self._labels[indices])[(-scores).argsort(kind="stable")]
+        boxes = clipped(boxes, image.shape[1], image.shape[0])
+        order = (-scores).argsort(kind="stable")
+        return Detections(boxes, scores, self._labels[indices])[order[boxes[order, 2:].all(axis=1)]]
 
     def size_ranges(self, min_size: float | None, max_size: float | None) -> list[tuple[float, float]]:
         """Each model's range of heights. Its own bounds give way to those that are asked for."""

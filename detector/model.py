@@ -30,6 +30,8 @@ class View(NamedTuple):
     verifier: Stage
     symmetric: bool = False
     """Whether the verifier knows the object's mirror image too."""
+    tilt: float = 0.0
+    """The standard deviation of the tilts that it was trained on, in radians."""
     centre: float = 0.0
     spread: float = 1.0
 
@@ -58,7 +60,7 @@ class Model:
         for index, view in enumerate(self.views):
             arrays |= stage_arrays(view.proposer, f"{index}.proposer")
             arrays |= stage_arrays(view.verifier, f"{index}.verifier")
-        views = [{"symmetric": view.symmetric, "centre": view.centre, "spread": view.spread} for view in self.views]
+        views = [dict(zip(View._fields[2:], view[2:])) for view in self.views]
         modelfile.save(path, "detector", {**vars(self), "views": views}, arrays)
 
     @staticmethod
@@ -119,6 +121,7 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
             read_stage(arrays, f"{index}.proposer"),
             read_stage(arrays, f"{index}.verifier"),
             bool(view["symmetric"]),
+            checked_number(view, "tilt", 0, 4),
             checked_number(view, "centre", -1e6, 1e6),
             checked_number(view, "spread", 1e-6, 1e6),
         )

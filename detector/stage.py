@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from detector import cascade
 from detector.cascade import Singles
 from taylorboost.vision import haar
-from taylorboost.vision.boxes import Boxes
+from taylorboost.vision.boxes import Boxes, centres
 from taylorboost.vision.channels import Tables, empty_tables, fill_tables, table_pitch
 from taylorboost.vision.groups import GROUP, Places, empty_group
 from taylorboost.vision.octaves import Octaves
@@ -42,17 +42,18 @@ class Window(NamedTuple):
     width: float
     height: float
 
-    def grids(self, boxes: Boxes) -> NDArray[np.float64]:
-        """The grids that put these boxes where the object belongs. Negative widths mirror."""
-        steps = boxes[:, 2:] / (self.width, self.height)
-        grids = np.zeros((len(boxes), 6))
-        grids[:, :2] = boxes[:, :2] + (boxes[:, 2:] - steps * (self.columns, self.rows)) / 2
+    def tables(
+        self, octaves: Octaves, boxes: Boxes, out: Tables | None = None, tilts: NDArray | None = None
+    ) -> Tables:
+        """With each box where the object belongs. A negative width mirrors, and tilts are radians."""
+        steps, grids = boxes[:, 2:] / (self.width, self.height), np.zeros((len(boxes), 6))
         grids[:, 2::3] = steps
-        return grids
-
-    def tables(self, octaves: Octaves, boxes: Boxes, out: Tables | None = None) -> Tables:
+        if tilts is not None:
+            grids[:, 2::3] *= np.cos(tilts)[:, None]
+            grids[:, 3:5] = steps * np.sin(tilts)[:, None] * (1, -1)
+        grids[:, :2] = centres(boxes) - (grids[:, 2:4] * self.columns + grids[:, 4:] * self.rows) / 2
         out = empty_tables(len(boxes), self.columns, self.rows) if out is None else out
-        return fill_tables(octaves, self.grids(boxes), self.columns, self.rows, out)
+        return fill_tables(octaves, grids, self.columns, self.rows, out)
 
     @property
     def core(self) -> tuple[int, int, int, int]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,10 +15,9 @@ from taylorboost.vision.octaves import Octaves
 
 _SAME_CANDIDATE, _SAME_FIND = 0.75, 0.5
 _BATCH = 128  # their tables stay in cache
-# The sizes of the second looks at a find. Each is also taken in a mirror, or else a little aside.
-_LOOKS = np.array([1.0, 0.9, 1.1]).repeat(2)
-_ASIDE = 0.03 * np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1)])
-_MIRRORS = np.array([(1, 1), (-1, 1)] * 3)
+_LOOKS = np.array([(1, 0), (0.9, 0), (1.1, 0), (1, 1.5), (1, -1.5)])
+"""The second looks at a find: a factor for its size, and a multiple of the view's usual tilt."""
+_UPRIGHT = 3
 
 
 def candidates(proposer: Stage, boxes: Boxes, scores: NDArray[np.float32]) -> Boxes:
@@ -25,13 +26,14 @@ def candidates(proposer: Stage, boxes: Boxes, scores: NDArray[np.float32]) -> Bo
 
 
 def _judge(
-    octaves: Octaves, verifier: Stage, boxes: Boxes, threads: int
+    octaves: Octaves, verifier: Stage, boxes: Boxes, threads: int, tilts: NDArray | None = None
 ) -> tuple[Boxes, NDArray[np.float32]]:
     """The refined boxes and the scores of the candidates that pass."""
 
     def judge(run: tuple[int, int]) -> tuple[Boxes, NDArray[np.float32]]:
-        batch = boxes[run[0] : run[1]]
-        tables = verifier.window.tables(octaves, batch)
+        part = slice(*run)
+        batch = boxes[part]
+        tables = verifier.window.tables(octaves, batch, tilts=None if tilts is None else tilts[part])
         scores = verifier.score(tables)
         passed = np.flatnonzero(scores > -np.inf)
         refined = batch[passed]
@@ -55,8 +57,16 @@ def verify(
     if not len(boxes):
         return boxes, np.empty(0)
     boxes = merge(boxes, view.scores(sums) ** 2, _SAME_FIND)[1][:, None]
-    middles, sizes = centres(boxes), boxes[..., 2:] * _LOOKS[:, None]
-    looks = around(middles, sizes * _MIRRORS) if view.symmetric else around(middles + sizes * _ASIDE, sizes)
-    looks, sums = _judge(octaves, view.verifier.lenient, looks.reshape(-1, 4), threads)
-    looks, sums = looks.reshape(len(boxes), -1, 4), sums.reshape(len(boxes), -1)
-    return around(centres(looks).mean(axis=1), np.abs(looks[..., 2:]).mean(axis=1)), view.scores(sums.mean(axis=1))
+    sizes, tilts = _second_looks(view.symmetric)
+    looks = around(centres(boxes), boxes[..., 2:] * sizes).reshape(-1, 4)
+    looks, sums = _judge(octaves, view.verifier.lenient, looks, threads, np.tile(tilts * view.tilt, len(boxes)))
+    upright = looks.reshape(len(boxes), -1, 4)[:, : len(sizes) * _UPRIGHT // len(_LOOKS)]
+    boxes = around(centres(upright).mean(axis=1), np.abs(upright[..., 2:]).mean(axis=1))
+    return boxes, view.scores(sums.reshape(len(boxes), -1).mean(axis=1))
+
+
+@functools.cache
+def _second_looks(symmetric: bool) -> tuple[NDArray, NDArray]:
+    """Factors for the width and height, and tilts. A symmetric object is also seen mirrored."""
+    mirrors = [(1, 1), (-1, 1)][: 1 + symmetric]
+    return (_LOOKS[:, :1, None] * mirrors).reshape(-1, 2), _LOOKS[:, 1].repeat(len(mirrors))

@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
+import os
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
+import numpy as np
+
+from detector import Detector
 from detector.model import SHIPPED
 from detector.scenes import Scene
 from detector.training.augment import Variation
@@ -14,6 +20,7 @@ from detector.training.trainer import Settings, train
 from taylorboost import cli
 from taylorboost.files import IMAGE_SUFFIXES, files_in
 from taylorboost.vision.boxes import as_boxes
+from taylorboost.vision.images import read_image
 
 Recipe = tuple[list[Scene], Settings]
 
@@ -34,7 +41,37 @@ def face(data: Path) -> Recipe:
     return scenes, Settings(effort=18, variation=variation, min_size=24)
 
 
-RECIPES: dict[str, Callable[[Path], Recipe]] = {"face": face}
+def walls(paths: list[Path], side: int = 6) -> list[Scene]:
+    """Small backgrounds of one size, tiled into pictures that are large enough to scan."""
+    tiles = [read_image(path) for path in paths]
+    rows = [np.hstack(tiles[i : i + side]) for i in range(0, len(tiles) - side + 1, side)]
+    return [Scene(np.vstack(rows[i : i + side])) for i in range(0, len(rows) - side + 1, side)]
+
+
+def pedestrian(data: Path) -> Recipe:
+    scenes = crops(data / "pedestrians/train/positives", (12, 16, 40, 96))
+    scenes += map(Scene, pictures(data / "backgrounds/no-people"))
+    scenes += walls(pictures(data / "cars/road-train"))
+    variation = Variation(tilt=2.5, warp=0.04, occlusion=0.15, blur=1.3)
+    return scenes, Settings(effort=float(os.environ.get("EF", 8)), variation=variation, min_size=50)
+
+
+def car(data: Path) -> Recipe:
+    rng = np.random.default_rng(0)
+    scenes = crops(data / "cars/train/positives", (0, 0, 100, 40))
+    for path in pictures(data / "cars/road-train/positives"):
+        width = round(64 * rng.uniform(1.15, 1.7))  # the crops were squeezed into squares
+        scenes.append(Scene(np.asarray(cv2.resize(read_image(path), (width, 64))), as_boxes((0, 0, width, 64)), is_crop=True))
+    scenes += walls(pictures(data / "cars/train/negatives")) + walls(pictures(data / "cars/road-train/negatives"))
+    scenes += map(Scene, pictures(data / "graz02/train/background"))
+    settings = Settings(effort=float(os.environ.get("EF", 4)), variation=Variation(tilt=2, blur=1.2), min_size=32, aspects=(1.4, 2.5))
+    rough = Detector([train(scenes, "car", dataclasses.replace(settings, effort=0.7)).model])
+    for path in pictures(data / "backgrounds"):  # they show cars, which must not be mined
+        scenes.append(Scene(path, ignored=rough.detect(path, min_size=16, threshold=0.75).boxes))
+    return scenes, settings
+
+
+RECIPES: dict[str, Callable[[Path], Recipe]] = {"face": face, "pedestrian": pedestrian, "car": car}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

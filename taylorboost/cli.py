@@ -90,6 +90,30 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
 
 
+def add_batch(parser: argparse.ArgumentParser) -> None:
+    add_threads(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="spread the files over a Dask cluster")
+
+
+def add_marking(parser: argparse.ArgumentParser, blur: bool = False) -> None:
+    several = ", or a folder for several inputs" * blur
+    parser.add_argument("--draw", metavar="PATH", help=f"write a copy with the boxes drawn{several}")
+    if blur:
+        parser.add_argument("--blur", metavar="PATH", help=f"write a copy with the objects hidden{several}")
+    parser.add_argument("--show", action="store_true", help="show the boxes in a window; q quits")
+
+
+def window(args: argparse.Namespace) -> Any:
+    """The window that `--show` asks for, or None."""
+    if not args.show:
+        return None
+    if getattr(args, "scheduler", None):
+        raise ValueError("--show cannot be used with --scheduler")
+    from taylorboost.vision.window import Window
+
+    return Window()
+
+
 def add_loss(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--loss",

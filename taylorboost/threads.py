@@ -7,7 +7,7 @@ import itertools
 import operator
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -58,7 +58,7 @@ def run_all(job: Callable[[Item], Result], items: Sequence[Item], threads: int) 
     return [results[index] for index in range(len(items))]
 
 
-def stream(job: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def stream(job: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result]:
     """`map(job, items)` on several threads: in order, and only a few items ahead of the reader."""
     if threads == 1:
         yield from map(job, items)

@@ -44,7 +44,6 @@ class Sighting(NamedTuple):
     cues: Singles
     spectrum: Singles
     colours: Colours
-    likelihoods: Singles
     surroundings: Surroundings
 
 
@@ -131,7 +130,17 @@ class Appearance:
         support = self._support(cues) / self._usual_support
         y, x, across, down = _peak(scores + self._pull if expected else support)
         found = pose.moved(across / self._sides[0], down / self._sides[1])
-        return Sighting(found, (across, down), float(scores[y, x]), float(support[y, x]), scores, cues, spectrum, colours, likelihoods, surroundings)
+        return Sighting(found, (across, down), float(scores[y, x]), float(support[y, x]), scores, cues, spectrum, colours, surroundings)
+
+    def redirected(self, sighting: Sighting, pose: Pose) -> Sighting:
+        """The same upright window, with the object taken to lie elsewhere in it."""
+        shares = (np.subtract(pose[:2], sighting.pose[:2]) / sighting.pose[2:4]) * self._sides
+        across, down = np.clip(shares + sighting.offset, 1 - _CENTRE, _CENTRE - 1).tolist()
+        return sighting._replace(pose=pose, offset=(across, down))
+
+    def score_map(self, sighting: Sighting) -> tuple[Singles, Pose]:
+        x, y, width, height, angle = sighting.pose.moved(*(-o / side for o, side in zip(sighting.offset, self._sides)))
+        return sighting.scores[:POINTS, :POINTS], Pose(x, y, width * self.span[0], height * self.span[1], angle)
 
     def learn(self, sighting: Sighting, trust: float) -> None:
         self._frames += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -71,3 +72,29 @@ class Axis:
         wider, taller, turn = (offset * step for step in self._step)
         sides = pose.width * math.exp(wider), pose.height * math.exp(taller)
         return Pose(pose.x, pose.y, *sides, pose.angle + turn)
+
+
+SCALE_STEP, ASPECT_STEP, ANGLE_STEP = 0.051, 0.045, 0.11
+SCALE_TRUST, ASPECT_TRUST, ANGLE_TRUST = 0.8, 0.4, 0.7
+SCALE_RATE, ASPECT_RATE, ANGLE_RATE = 0.015, 0.015, 0.024
+ASPECT_SPRING, ANGLE_SPRING = 0.004, 0.012
+
+
+class Shape:
+    """Size is followed on every frame; aspect ratio and angle take turns."""
+
+    def __init__(self, surroundings: Surroundings, pose: Pose) -> None:
+        self._scale = Axis(15, SCALE_STEP, SCALE_STEP, 0), SCALE_TRUST, SCALE_RATE
+        aspect = Axis(11, ASPECT_STEP, -ASPECT_STEP, 0), ASPECT_TRUST, ASPECT_RATE
+        angle = Axis(11, 0, 0, ANGLE_STEP), ANGLE_TRUST, ANGLE_RATE
+        self._others, self._first_aspect = itertools.cycle((angle, aspect)), pose.width / pose.height
+        for axis, _, _ in (self._scale, aspect, angle):
+            axis.follow(surroundings, pose, 0.0, 1.0)
+
+    def follow(self, surroundings: Surroundings, pose: Pose, trust: float) -> Pose:
+        for axis, own_trust, rate in (self._scale, next(self._others)):
+            pose = axis.follow(surroundings, pose, trust * own_trust, trust * rate)
+        # Small errors add up, so both are drawn gently back to how they began.
+        wider = (self._first_aspect * pose.height / pose.width) ** ASPECT_SPRING
+        angle = pose.angle - ANGLE_SPRING * math.sin(pose.angle)
+        return Pose(pose.x, pose.y, pose.width * wider, pose.height / wider, angle)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,74 +10,175 @@ import numpy as np
 from taylorboost.boosting.losses import choose
 from taylorboost.threads import run_all, thread_count
 from taylorboost.vision.images import as_array, to_bgr
+from tracker import search
 from tracker.appearance import Appearance, Sighting
 from tracker.ensemble import WEIGHTINGS
 from tracker.features import Pose
-from tracker.search import widening_search
-from tracker.shape import Axis
+from tracker.search import Search
+from tracker.shape import Shape
 
 Box = tuple[float, float, float, float]
 
-LOST, BACK, FOUND, GUESS = 0.35, 0.1, 0.7, 0.15
-MOMENTUM, FAR = 0.3, 3.0
-SHAPE_RATE, SD, AD, RD = 0.01, 0.8, 0.4, 0.8
-SS, AS, RS = 0.045, 0.035, 0.1
-TRUST = 0.5
-RELAX = 0.0
-_LEAST_SIDE = 10.0
+LOST, DROP, BACK, GUESS, LEAST_SUPPORT = 0.3, 0.45, 0.08, 0.13, 0.15
+LEVEL_RATE, LEVEL_FADING = 0.25, 0.005
+MOMENTUM, VELOCITY_RATE, RECENTRE = 0.37, 0.4, 3.0
+TRUST, DOUBT, LEAD, SUPPORT_RATE = 0.37, 0.6, 0.29, 0.3
+PROBATION, KEEP, LOCAL = 6.0, 0.85, 0.9
+_LEAST_SIDE, _THINNEST = 8.0, 8.0
 
 
 class Tracker:
-    def __init__(self, loss: Any = "laplace", order: str | None = None, *, margin: float = 1.0, threads: int | None = None, weighting: str = "boosted") -> None:
-        self._loss, self._order = choose(loss, order, margin)
-        self._threads, self._weighting = thread_count(threads), weighting
+    """Follows one object, with the calls of OpenCV's trackers.
+
+    `loss`, `order` and `margin` choose the boosting that retrains its classifier on every frame.
+    Threads serve only the search for a lost object. `weighting` is "boosted" or, to measure what
+    that gains, "frozen" or "equal".
+    """
+
+    def __init__(
+        self, loss: Any = "laplace", order: str | None = None, *, margin: float = 1.0, threads: int | None = None, weighting: str = "boosted"
+    ) -> None:
+        if weighting not in WEIGHTINGS:
+            raise ValueError(f"the weighting must be one of {', '.join(WEIGHTINGS)}")
+        self._method = *choose(loss, order, margin), weighting
+        self._threads, self._frame_size = thread_count(threads), (0, 0)
         self.confidence = 0.0
+        """The last box's score: near 1 as the object usually scores, and 0 as its surround does."""
 
     def init(self, frame: Any, box: Any) -> None:
-        frame = as_array(frame)
-        x, y, width, height = map(float, box)
-        self._pose = pose = Pose(x + width / 2, y + height / 2, width, height)
-        self._appearance = Appearance(frame, pose, self._loss, self._order, self._weighting)
-        self._axes = Axis(15, SS, SS, 0), Axis(11, AS, -AS, 0), Axis(11, 0, 0, RS)
-        surroundings, self._aspect = self._appearance.look(frame, pose).surroundings, width / height
-        for axis in self._axes:
-            axis.follow(surroundings, pose, 0.0, 1.0)
-        self._velocity, self._frames, self._search, self._lost = (0.0, 0.0), 0, None, 0
-        self._sure, self._support = pose, 1.0
+        """Start on the object in the box `x, y, w, h`, and forget any earlier one."""
+        frame = _as_frame(frame)
+        x, y, width, height = _checked_box(box, frame.shape)
+        # A thin box is followed with some of its surround, and reported without it.
+        least = max(_LEAST_SIDE, max(width, height) / _THINNEST)
+        self._shares = min(width / least, 1), min(height / least, 1)
+        self._frame_size = frame.shape[1], frame.shape[0]
+        self._pose = self._last_sure = self._pose_of((x, y, width, height))
+        self._appearance = Appearance(frame, self._pose, *self._method)
+        self._sighting = self._appearance.look(frame, self._pose)
+        self._shape = Shape(self._sighting.surroundings, self._pose)
+        self._search: Search | None = None
+        self._sure_frames = 99
+        self._velocity, self._lost_frames, self._in_sight, self._search_lost = (0.0, 0.0), 0, True, False
+        self._level = self._support = 0.8  # running means of the sightings' strength and support
+        self.confidence = 1.0
 
     def update(self, frame: Any) -> tuple[bool, Box]:
-        frame, last, look = as_array(frame), self._pose, self._appearance.look
+        """Whether the object is in sight, and its box. If it is not, the box is the best guess."""
+        frame = self._checked(frame)
+        sighting = self._look_ahead(frame)
+        ok, before = self._is_object(sighting), self._pose
+        self._support += SUPPORT_RATE * (sighting.support - self._support)
+        self._lost_frames += not ok
+        if (not ok or self._support < DOUBT) and (found := self._look_elsewhere(frame, sighting, ok)):
+            sighting, ok, before, self._sure_frames = found, True, found.pose, 0
+            self._support, self._level = found.support, found.strength
+        self._in_sight, self._sure_frames = ok, self._sure_frames + ok
+        if ok and self._sure_frames > PROBATION:
+            self._lost_frames = 0
+            if self._support > DOUBT or self._search_lost:
+                self._search, self._search_lost = None, False
+        pose = sighting.pose if ok or sighting.strength > GUESS else before
         vx, vy = self._velocity
-        sighting = look(frame, Pose(last.x + MOMENTUM * vx, last.y + MOMENTUM * vy, *last[2:]))
-        if max(map(abs, sighting.offset)) > FAR:
-            sighting = look(frame, sighting.pose)
-        ok = sighting.strength >= (LOST + BACK if self._lost else LOST)
-        self._support += SMOOTH * (sighting.support - self._support)
-        self._lost = 0 if ok else self._lost + 1
-        if ok and self._support > DOUBT:
-            self._search, self._sure = None, sighting.pose
-        else:
-            self._search = self._search or widening_search(self._sure, self._appearance.span, frame.shape)
-            poses = itertools.islice(self._search, 1 if ok else min(1 + self._lost // 2, 12))
-            best = max((look(frame, pose, False) for pose in poses), key=lambda s: s.support)
-            needed = max(FOUND, max(self._support, sighting.support) + LEAD)
-            if best.support > 0.8 * needed and (best := look(frame, best.pose, False)).support > needed:
-                sighting, ok, last, self._lost, self._support = best, True, best.pose, 0, best.support
-        pose = sighting.pose if sighting.strength > GUESS or ok else last
-        self._velocity = vx + VR * (pose.x - last.x - vx), vy + VR * (pose.y - last.y - vy)
+        self._velocity = vx + VELOCITY_RATE * (pose.x - before.x - vx), vy + VELOCITY_RATE * (pose.y - before.y - vy)
         if ok:
-            self._frames += 1
             trust = min(max(sighting.strength, 0.1), 1.0) ** TRUST
-            self._appearance.learn(sighting, trust)
-            pose = self._axes[0].follow(sighting.surroundings, pose, SD * trust, SHAPE_RATE * trust)
-            k = 1 + self._frames % 2
-            pose = self._axes[k].follow(sighting.surroundings, pose, (0, AD, RD)[k] * trust, (0, ARATE, RRATE)[k] * trust)
-            wide = -SPRINGA * math.log(pose.width / pose.height / self._aspect)
-            pose = Pose(pose.x, pose.y, pose.width * math.exp(wide), pose.height * math.exp(-wide), pose.angle - SPRINGR * math.sin(pose.angle))
-        h, w = frame.shape[:2]
-        self._pose = Pose(min(max(pose.x, 0), w), min(max(pose.y, 0), h), min(max(pose.width, 4), 2 * w), min(max(pose.height, 4), 2 * h), pose.angle)
-        return ok, self._pose.box
+            if self._sure_frames > PROBATION:
+                self._appearance.learn(sighting, trust)
+                pose = self._shape.follow(sighting.surroundings, pose, trust)
+            self._level += LEVEL_RATE * (min(sighting.strength, 1) - self._level)
+        else:
+            self._level *= 1 - LEVEL_FADING
+        self._settle(pose, sighting)
+        if ok and self._support > DOUBT and self._sure_frames > PROBATION:
+            self._last_sure = self._pose
+        return ok, self._box()
+
+    def peek(self, frame: Any, box: Box) -> Box:
+        """Where near this box the object lies in the frame. Sets `confidence`, and learns nothing."""
+        sighting = self._appearance.look(self._checked(frame), self._pose_of(box))
+        self._settle(sighting.pose, sighting)
+        return self._box()
+
+    def confirm(self, box: Box) -> None:
+        """Learn that in the frame of the last `peek`, the object lay at this box's centre."""
+        pose = self._pose_of(box)
+        self._appearance.learn(self._appearance.redirected(self._sighting, pose), 1.0)
+
+    def score_map(self) -> tuple[np.ndarray, Box]:
+        """The classifier's score of a box centred at each point of the last window, and its area."""
+        scores, area = self._appearance.score_map(self._sighting)
+        return scores, area.box
+
+    def _checked(self, frame: Any) -> np.ndarray:
+        if not any(self._frame_size):
+            raise ValueError("call init(frame, box) before update(frame)")
+        frame = _as_frame(frame)
+        if frame.shape[1::-1] != self._frame_size:
+            sizes = "{}×{} to {}×{}".format(*self._frame_size, *frame.shape[1::-1])
+            raise ValueError(f"the frame size changed from {sizes}; call init again")
+        return frame
+
+    def _pose_of(self, box: Box) -> Pose:
+        x, y, width, height = box
+        return Pose(x + width / 2, y + height / 2, width / self._shares[0], height / self._shares[1])
+
+    def _box(self) -> Box:
+        x, y, width, height, angle = self._pose
+        return Pose(x, y, width * self._shares[0], height * self._shares[1], angle).box
+
+    def _settle(self, pose: Pose, sighting: Sighting) -> None:
+        right, bottom = self._frame_size
+        sides = (min(max(side, _LEAST_SIDE / 2), 4.0 * max(right, bottom)) for side in pose[2:4])
+        self._pose = Pose(min(max(pose.x, 0.0), right), min(max(pose.y, 0.0), bottom), *sides, pose.angle)  # type: ignore[call-arg]
+        self._sighting, self.confidence = sighting, min(max(sighting.strength, 0.0), 1.0)
+
+    def _look_ahead(self, frame: np.ndarray) -> Sighting:
+        (vx, vy), last = self._velocity, self._pose
+        sighting = self._appearance.look(frame, Pose(last.x + MOMENTUM * vx, last.y + MOMENTUM * vy, *last[2:]))
+        if max(map(abs, sighting.offset)) > RECENTRE:  # the window fades toward its rim
+            sighting = self._appearance.look(frame, sighting.pose)
+        return sighting
+
+    def _is_object(self, sighting: Sighting) -> bool:
+        """A change of looks lowers the score slowly, but something in front does so at once."""
+        needed = max(LOST, DROP * self._level) + BACK * (not self._in_sight)
+        if self._search and self._lost_frames >= search.LEARNING_FRAMES:
+            return sighting.support > self._search.needed_support(self._lost_frames) * (KEEP if self._in_sight else LOCAL)
+        return sighting.strength >= needed and sighting.support >= LEAST_SUPPORT
+
+    def _look_elsewhere(self, frame: np.ndarray, here: Sighting, ok: bool) -> Sighting | None:
+        look, lost = self._appearance.look, self._lost_frames
+        if not self._search or (lost and not self._search_lost):
+            self._search, self._search_lost = Search(self._appearance.span, frame.shape), lost > 0
+        poses = self._search.windows(self._last_sure, lost)
+        sightings = run_all(lambda pose: look(frame, pose, False), poses, self._threads if len(poses) > 8 else 1)
+        best, needed = max(sightings, key=lambda sighting: sighting.support), self._search.needed_support(lost)
+        if ok:  # to leave an object that is still in sight takes more
+            needed = max(needed, max(self._support, here.support) + LEAD)
+        if lost or best.support > 0.7 * needed:
+            best = look(frame, best.pose, False)
+        if not ok:
+            self._search.note_clutter(min(best.support, needed))
+        return best if best.support > needed else None
 
 
-SPRINGA, SPRINGR, ARATE, RRATE, VR = 0.005, 0.01, 0.02, 0.03, 0.4
-DOUBT, SMOOTH, LEAD = 0.55, 0.3, 0.25
+def _as_frame(frame: Any) -> np.ndarray:
+    """Grey and BGRA stay as they are, so that only the part around the object is converted."""
+    array = as_array(frame)
+    return array if array.dtype == np.uint8 else to_bgr(array)
+
+
+def _checked_box(box: Any, shape: tuple[int, ...]) -> Box:
+    try:
+        x, y, width, height = map(float, box)
+    except (TypeError, ValueError):
+        raise ValueError(f"a box is four numbers, x, y, w, h, not {box!r}") from None
+    text = f"the box {x:g},{y:g},{width:g},{height:g}"
+    if not (math.isfinite(x + y + width + height) and min(width, height) >= 0.01):
+        raise ValueError(f"{text} has no size")
+    if x >= shape[1] or y >= shape[0] or x + width <= 0 or y + height <= 0:
+        raise ValueError(f"{text} lies outside the frame of {shape[1]}×{shape[0]} pixels")
+    if max(width, height) > 4 * max(shape[:2]):
+        raise ValueError(f"{text} is far larger than the frame of {shape[1]}×{shape[0]} pixels")
+    return x, y, width, height

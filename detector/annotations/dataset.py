@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,11 +30,21 @@ class Dataset:
     label: str
     skipped: dict[str, list[str]]
     """For each cause, the pictures that it concerns."""
+    path: Path
+
+    @property
+    def files(self) -> Iterator[PathLike]:
+        """What must not be overwritten: the pictures, and whatever may hold annotations."""
+        yield from (self.path, *(scene.name for scene in self.scenes))
+        if self.path.is_dir():
+            yield from files_in(self.path, {".csv", ".tsv", ".txt", ".xml", ".json", ".yaml", ".dat"})
 
 
-def read_dataset(path: PathLike, label: str | None = None, split: str = "train") -> Dataset:
+def read_dataset(path: PathLike, label: str | None = None, split: str = "train", likely_label: str = "") -> Dataset:
     """Read the boxes of one class, and log what was read and skipped."""
     records, source = read_records(Path(path), split)
+    if label is None and any(m.label.casefold() == likely_label.casefold() != "" for r in records for m in r.marks):
+        label = likely_label
     label = _choose_label(records, label, path)
     skipped: dict[str, list[str]] = defaultdict(list)
     merged: dict[Path | str, Record] = {}
@@ -46,7 +57,7 @@ def read_dataset(path: PathLike, label: str | None = None, split: str = "train")
     _report(skipped)
     if not objects:
         raise ValueError(f"{path}: holds no usable box")
-    return Dataset(scenes, label or "object", dict(skipped))
+    return Dataset(scenes, label or "object", dict(skipped), Path(path))
 
 
 def _choose_label(records: list[Record], wanted: str | None, path: PathLike) -> str:

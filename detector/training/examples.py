@@ -99,7 +99,7 @@ class Examples:
             return self._mistakes(backdrop, stage, int(density * pixels[index]) + 2, rng)
 
         count = 0
-        with contextlib.closing(stream(mine, range(visits), self.threads)) as mined:  # type: ignore[type-var]
+        with contextlib.closing(stream(mine, range(visits), self.threads)) as mined:
             for tables in mined:
                 taken = tables[: len(out) - count]
                 out[count : count + len(taken)], count = taken, count + len(taken)

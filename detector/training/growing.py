@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from detector.cascade import Singles
 from detector.stage import NEVER, Stage, Window
 from detector.training.examples import Examples, Seed
-from taylorboost.boosting.booster import PADDING, Booster
+from taylorboost.boosting.booster import PADDING, Booster, best_constant
 from taylorboost.boosting.losses import Loss
 from taylorboost.boosting.splits import NO_SPLIT
 from taylorboost.boosting.trees import TreeLearner
@@ -139,16 +138,6 @@ def grow(
             return
 
 
-def _balancing_offset(loss: Loss, labels: NDArray, importance: NDArray, scores: NDArray) -> float:
-    """The constant that, added to the scores, makes the two classes pull equally hard."""
-    low, high = -float(scores.max()) - 1, -float(scores.min()) + 1
-    for _ in range(14):
-        middle = (low + high) / 2
-        pull = (importance * labels * loss.slope(labels * (scores + middle))).sum()
-        low, high = (middle, high) if pull < 0 else (low, middle)
-    return middle
-
-
 def _boost(
     tables: Tables,
     scores: Singles,
@@ -162,7 +151,7 @@ def _boost(
     window, positives, threads = examples.window, schedule.examples, examples.threads
     labels = np.where(np.arange(len(tables)) < positives, 1.0, -1.0)
     balance = np.where(labels > 0, 1.0, positives / (len(tables) - positives))
-    offset = _balancing_offset(method.loss, labels, balance, scores)
+    offset = best_constant(method.loss, labels, balance, scores)
     added = blank_stage(window, schedule.depth)
     for first in range(0, tree_count, schedule.trees_a_draw):
         # Most examples are easy by now. Draw by the size of the gradient, and weigh up to match.

@@ -35,7 +35,7 @@ def train_detector(
     scenes = dataset.scenes + (read_backgrounds(backgrounds) if backgrounds else [])
     partial = checkpoint_path(output) if output else None
     if output:
-        inputs = [data, backgrounds, *(scene.name for scene in scenes)]
+        inputs = [backgrounds, *dataset.files, *(scene.name for scene in scenes)]
         check_outputs([output, partial, _picture_path(output)], inputs)
         if Path(output).suffix.lower() != ".npz":
             raise ValueError(f"{output}: a model's name ends in .npz")

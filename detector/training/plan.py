@@ -110,19 +110,19 @@ def choose_schedules(effort: float, fine: Window) -> tuple[Schedule, Schedule]:
         learning_rate=0.5,
         examples=min(examples, 60_000),
         mined_pixels=6e7 * effort**0.65,
-        lost_objects=0.015,
+        lost_objects=0.013,
         kept_negatives=0.2,
         features=int(500 * effort**0.4),
         trees_a_draw=8,
     )
     verifier = Schedule(
-        rounds=(32, 96, 192) + (320,) * int(0.7 * effort),
+        rounds=(32, 96, 192) + (320,) * int(0.35 * effort + 0.4),
         depth=3 if effort < 2 else 4,
         learning_rate=0.25 / effort**0.18,
         examples=examples,
         mined_pixels=1.5e8 * effort**0.6,
-        lost_objects=0.002,
-        kept_negatives=0.4,
+        lost_objects=0.0007,
+        kept_negatives=0.5,
         features=200,
         trees_a_draw=32,
     )

@@ -149,7 +149,7 @@ class _ViewTrainer:
                 examples = dataclasses.replace(examples, proposer=next(iter(stages), None))
                 judges = dataclasses.replace(examples, cutouts=held)
                 stages.append(self._stage((index, len(stages)), examples, judges, schedule, method, bar))
-        return View(stages[0], stages[1], variation.mirror), judges
+        return View(stages[0], stages[1], variation.mirror, float(np.radians(variation.tilt))), judges
 
     def _stage(
         self, place: tuple[int, int], examples: Examples, judges: Examples, schedule: Schedule, method: Method, bar: Any

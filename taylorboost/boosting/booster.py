@@ -28,6 +28,7 @@ class Derivatives(NamedTuple):
     """Three rows: gᵢ = yᵢ φ′(vᵢ); wᵢ = φ″(vᵢ) or 1; and the importance that multiplies both."""
     gradient_size: float
     weight_sum: float
+    importance_sum: float
 
 
 class Learner(Protocol[Weak_co]):
@@ -111,6 +112,17 @@ def _sweep(
     )
 
 
+def best_constant(loss: Loss, labels: NDArray, importance: NDArray, scores: NDArray) -> float:
+    """The number that, added to the scores, makes the two classes pull equally hard."""
+    reach = float(np.abs(scores).max()) + 16 * loss.width
+    low, high = -reach, reach
+    while high - low > 1e-3 * loss.width:
+        middle = (low + high) / 2
+        pull = (importance * labels * loss.slope(labels * (scores + middle))).sum()
+        low, high = (middle, high) if pull < 0 else (low, middle) if pull > 0 else (middle, middle)
+    return (low + high) / 2
+
+
 class Booster:
     """Holds the training scores f(xᵢ), and adds one weak learner a step.
 
@@ -140,6 +152,7 @@ class Booster:
         self._output, self._derivatives = state[2], state[3:]
         self._constants = loss.table, TABLE_BEND * loss.width, order == "quad", state
         self._chunks = [(i, min(i + _CHUNK, length)) for i in range(0, length, _CHUNK)]
+        self._mass = float(state[5].sum(dtype=float))
         self._move(0.0)
 
     @property
@@ -152,7 +165,7 @@ class Booster:
 
     def step(self, learner: Learner[Weak_co]) -> tuple[Weak_co, float]:
         """One round. Returns the weak learner h and the c of f ← f + c·h."""
-        weak = learner.fit(Derivatives(self._derivatives, *self._sums), self._output)
+        weak = learner.fit(Derivatives(self._derivatives, *self._sums, self._mass), self._output)
         reached, best = (0.0, 1.0) if self.tolerance is None else self._search(self.tolerance)
         step = self.learning_rate * best
         self._move(step - reached)

@@ -21,9 +21,10 @@ BATCH = 4096
 
 
 @inlined
-def _rounded(values: Singles, i: int, scale: lanes.Lanes) -> lanes.Lanes:
-    scaled = lanes.cast(lanes.load(values, i, BLOCK), np.float64) * scale
-    return lanes.cast(lanes.cast(lanes.rint(scaled), np.int32), np.int64)
+def _rounded(values: Singles, i: int, scale: float, copies: lanes.Lanes) -> lanes.Lanes:
+    """Rounded before it is weighted too, so that a weight of 2 acts exactly as two rows do."""
+    one = lanes.rint(lanes.cast(lanes.load(values, i, BLOCK), np.float64) * scale)
+    return lanes.cast(lanes.cast(lanes.rint(one * copies), np.int32), np.int64)
 
 
 @inlined
@@ -99,6 +100,7 @@ def sum_level(
     derivatives: Singles,
     gradient_scale: float,
     weight_scale: float,
+    unit: float,
     splits: Packed,
     level: int,
     packed: Packed,
@@ -108,12 +110,15 @@ def sum_level(
     rows: Packed,
     sums: Packed,
 ) -> None:
-    """Turn `sums[node, k, bin]` over rows `start:stop` from the level above into this level's."""
+    """Turn `sums[node, k, bin]` over rows `start:stop` from the level above into this level's.
+
+    `unit` is the importance that counts as one row.
+    """
     if level == 0:
         for i in range(start, stop, BLOCK):
-            own = lanes.cast(lanes.load(derivatives[2], i, BLOCK), np.float64)
-            high = _rounded(derivatives[0], i, own * gradient_scale) << 32
-            lanes.store(packed, i, high + _rounded(derivatives[1], i, own * weight_scale))
+            copies = lanes.cast(lanes.load(derivatives[2], i, BLOCK), np.float64) * (1 / unit)
+            high = _rounded(derivatives[0], i, gradient_scale * unit, copies) << 32
+            lanes.store(packed, i, high + _rounded(derivatives[1], i, weight_scale * unit, copies))
             lanes.store(nodes, i, lanes.full(np.uint8(0), BLOCK))
     parents = (1 << level) >> 1
     for left in range(max(parents, 1)):

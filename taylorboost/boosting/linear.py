@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from taylorboost import lanes
-from taylorboost.boosting.booster import BLOCK, Derivatives, Singles
+from taylorboost.boosting.booster import BLOCK, Derivatives, Singles, padded
 from taylorboost.jit import kernel
 
 
@@ -16,6 +17,26 @@ class Line(NamedTuple):
     slope: float
     intercept: float
     gain: float
+
+
+class Standardising(NamedTuple):
+    """Gives every column mean 0 and deviation 1, which the damping assumes. Missing values get 0."""
+
+    means: NDArray[np.float64]
+    deviations: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, values: NDArray, weights: NDArray | None = None) -> Standardising:
+        known = ~np.isnan(values)
+        weights = np.ones(len(values)) if weights is None else weights
+        mass = np.maximum(weights @ known, 1e-300)
+        means = weights @ np.where(known, values, 0) / mass
+        deviations = np.sqrt(weights @ np.where(known, values - means, 0) ** 2 / mass)
+        return cls(means, np.where(deviations > 1e-12 * np.abs(means), deviations, np.inf))
+
+    def transform(self, values: NDArray, *_: object) -> Singles:
+        """`[column, row]`, with the rows padded."""
+        return padded(np.nan_to_num((values - self.means) / self.deviations).T)
 
 
 @kernel

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taylorboost import lanes
 from taylorboost.boosting.booster import BLOCK, PADDING, Derivatives, Singles
 from taylorboost.boosting.histograms import BATCH, Bytes, Packed, descend, sum_level
 from taylorboost.boosting.splits import RULES, split_level
-from taylorboost.jit import kernel
+from taylorboost.jit import inlined, kernel
 from taylorboost.threads import run_all, spans
 
 MAX_DEPTH = 8
@@ -29,6 +30,14 @@ class Tree(NamedTuple):
     leaves: Singles
 
 
+@inlined
+def leaf_values(leaves: Singles, nodes: Bytes, first: int) -> lanes.Lanes:
+    reached, values = lanes.load(nodes, first, PADDING), lanes.repeat(leaves, 0, PADDING)
+    for leaf in range(1, len(leaves)):
+        values = lanes.where(reached == leaf, lanes.item(leaves, leaf), values)
+    return values
+
+
 @kernel
 def _write_outputs(
     bins: Bytes,
@@ -42,8 +51,8 @@ def _write_outputs(
 ) -> None:
     for node in range(1 << level):
         descend(bins, splits, level, node, nodes, start, stop)
-    for i in range(np.uint64(start), np.uint64(stop)):
-        output[i] = leaves[nodes[i]]
+    for i in range(start, stop, PADDING):
+        lanes.store(output, i, leaf_values(leaves, nodes, i))
 
 
 def _fixed_point_scale(size: float) -> float:
@@ -96,7 +105,8 @@ class TreeLearner:
             _fixed_point_scale(derivatives.gradient_size),
             _fixed_point_scale(derivatives.weight_sum),
         )
-        table = self.bins, self.features, derivatives.values, *scales, splits
+        unit = max(2**10 / _fixed_point_scale(derivatives.importance_sum), 1.0)
+        table = self.bins, self.features, derivatives.values, *scales, unit, splits
         for level in range(self.depth):
             shared = *table, level, self._packed, self._nodes
             run_all(lambda part: sum_level(*shared, *part), self._parts, threads)  # noqa: B023

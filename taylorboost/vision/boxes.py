@@ -22,6 +22,12 @@ def around(middles: NDArray, sizes: NDArray) -> Boxes:
     return np.concatenate(np.broadcast_arrays(middles - sizes / 2, sizes), axis=-1)
 
 
+def clipped(boxes: Boxes, width: float, height: float) -> Boxes:
+    corners = np.minimum(np.maximum(boxes[:, :2], 0), (width, height))
+    ends = np.minimum(np.maximum(boxes[:, :2] + boxes[:, 2:], 0), (width, height))
+    return np.concatenate([corners, ends - corners], axis=1)
+
+
 def area(boxes: Boxes) -> NDArray[np.float64]:
     return boxes[..., 2] * boxes[..., 3]
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +11,8 @@ import av
 import numpy as np
 
 from taylorboost.files import IMAGE_SUFFIXES, PathLike, files_in, require_file
+from taylorboost.progress import progress
 from taylorboost.vision.images import Image, check_size, read_image
-
-log = logging.getLogger(__name__)
 
 DEFAULT_RATE = Fraction(30)
 _STREAM_TIMEOUT = 10.0
@@ -31,13 +29,13 @@ class Frame(NamedTuple):
 class Clip:
     """Iterate for its frames, of which only one is in memory at a time.
 
-    A clip that is cut short gives the frames that exist, logs a warning and sets `is_cut_short`.
+    A clip that is cut short gives the frames that exist; `require_whole` then says so.
     """
 
     def __init__(self, source: PathLike, threads: int = 1) -> None:
         self.source, self._threads = source, threads
         self.is_stream = "://" in str(source)
-        self.is_cut_short = False
+        self._damage = ""
         self.rate, self.start = DEFAULT_RATE, 0.0
         self.length: int | None = None
         self.files: list[str] = []
@@ -101,8 +99,14 @@ class Clip:
         if not problem and self._ends_early(stream, packets, time):
             problem = "it ends before its stated length"
         if problem:
-            self.is_cut_short = True
-            log.warning("%s: cut short at %d frames, because %s", self.source, count, problem)
+            self._damage = f"cut short: only {count} frames could be read, because {problem}"
+
+    def require_whole(self) -> None:
+        if self._damage:
+            raise ValueError(f"{self.source}: {self._damage}")
+
+    def with_progress(self) -> Iterable[Frame]:
+        return progress(iter(self), total=self.length, unit="frame")
 
     def _ends_early(self, stream: Any, packets: int, time: float) -> bool:
         """Headers count dropped frames too, so the time must also fall short."""

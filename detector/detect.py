@@ -1,0 +1,46 @@
+"""Find objects in pictures, folders and videos."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+
+from detector.options import add_detection, model_names
+from taylorboost import cli
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="IMAGE|FOLDER|VIDEO")
+    add_detection(parser)
+    cli.add_output(parser, "text", "json", "csv", "coco", "mot")
+    cli.add_marking(parser, blur=True)
+    cli.add_batch(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from detector.detector import Detector, check_threshold
+    from detector.finding import Finding
+    from detector.formats import FORMATS
+    from detector.model import model_path
+    from taylorboost.batch import run_batch
+    from taylorboost.files import check_outputs
+    from taylorboost.sources import MEDIA_SUFFIXES, Sources
+    from taylorboost.threads import thread_count
+
+    threads, sources = thread_count(args.threads), Sources(args.inputs, MEDIA_SUFFIXES)
+    # Several pictures at a time use the cores better than one picture's tiles do.
+    one_by_one = (sources.is_single or args.show) and not args.scheduler
+    detector = Detector.load(model_names(args), threads if one_by_one else 1)
+    detector.size_ranges(args.min_size, args.max_size)
+    check_threshold(args.threshold)
+    models = map(model_path, model_names(args))
+    check_outputs([args.output, args.draw, args.blur], itertools.chain(models, sources()))
+    settings = args.min_size, args.max_size, args.threshold
+    marking = sources.copies(args.draw), sources.copies(args.blur), cli.window(args)
+    job = Finding(detector, sources, *settings, *marking, 1 if args.scheduler else threads)
+    render = FORMATS[cli.chosen_format(args)]
+    run_batch(job, sources, render, args.output, 1 if one_by_one else threads, args.scheduler)
+
+
+if __name__ == "__main__":
+    cli.main(__doc__, add_arguments, run)

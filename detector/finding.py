@@ -1,0 +1,93 @@
+"""The per-file job of `detector.detect`: a picture or a video in, records and marked copies out."""
+
+from __future__ import annotations
+
+import functools
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from detector.detector import Detections, Detector
+from taylorboost.batch import Record
+from taylorboost.files import VIDEO_SUFFIXES
+from taylorboost.formats import rounded
+from taylorboost.sources import Copies, Sources
+from taylorboost.threads import stream
+from taylorboost.vision.drawing import colour_of, draw_box, hide
+from taylorboost.vision.images import Image, read_reduced, write_image
+
+if TYPE_CHECKING:
+    from taylorboost.vision.video import Frame
+    from taylorboost.vision.window import Window
+
+
+def _record(name: str, size: tuple[int, ...], found: Detections, reduction: float = 1.0) -> Record:
+    detections = [
+        {"box": rounded(box), "score": round(score, 6), "label": label}
+        for box, score, label in zip((found.boxes * reduction).tolist(), found.scores.tolist(), found.labels.tolist())
+    ]
+    return {"image": name, "width": size[0], "height": size[1], "detections": detections}
+
+
+@dataclass(frozen=True)
+class Finding:
+    detector: Detector
+    sources: Sources
+    min_size: float | None = None
+    max_size: float | None = None
+    threshold: float | None = None
+    drawn: Copies | None = None
+    blurred: Copies | None = None
+    window: Window | None = None
+    video_threads: int = 1
+
+    @property
+    def fingerprint(self) -> str:
+        settings = self.min_size, self.max_size, self.threshold, self.drawn, self.blurred
+        return f"detect {self.detector.fingerprint} {zlib.crc32(ascii(settings).encode())}"
+
+    def __call__(self, name: str) -> Iterable[Record]:
+        path = self.sources.locate(name)
+        return self._video(name, path) if path.suffix.lower() in VIDEO_SUFFIXES else [self._picture(name, path)]
+
+    def _picture(self, name: str, path: Path) -> Record:
+        shown = self.drawn or self.blurred or self.window
+        allowed = 1.0 if shown else self.detector.harmless_reduction(self.min_size, self.max_size)
+        image, reduction, size = read_reduced(path, allowed)
+        found = self.detector.detect_reduced(image, reduction, self.min_size, self.max_size, self.threshold)
+        if self.blurred:
+            hide(hidden := image.copy(), found.boxes)
+            write_image(self.blurred.of(path), hidden)
+        if self.drawn or self.window:
+            self._draw(found, image)
+        if self.drawn:
+            write_image(self.drawn.of(path), image)
+        if self.window:
+            self.window.present(image)
+        return _record(name, size, found, reduction)
+
+    def _draw(self, found: Detections, image: Image) -> None:
+        labels = [model.label for model in self.detector.models]
+        for box, score, label in zip(found.boxes, found.scores, found.labels):
+            draw_box(image, box, f"{label} {score:.2f}", colour_of(labels.index(label)))
+
+    def _video(self, name: str, path: Path) -> Iterator[Record]:
+        from taylorboost.vision.playback import marked_output
+        from taylorboost.vision.video import Clip
+
+        clip, detector = Clip(path, self.video_threads), Detector(self.detector.models, threads=1)
+
+        def detect(frame: Frame) -> tuple[Frame, Detections]:
+            return frame, detector.detect(frame.image, self.min_size, self.max_size, self.threshold)
+
+        with (
+            marked_output(clip, self.drawn and self.drawn.of(path), self.window) as draw,
+            marked_output(clip, self.blurred and self.blurred.of(path)) as blur,
+        ):
+            for frame, found in stream(detect, clip.with_progress(), self.video_threads):
+                draw(frame, functools.partial(self._draw, found))
+                blur(frame, functools.partial(hide, boxes=found.boxes))
+                yield _record(name, frame.image.shape[1::-1], found) | {"frame": frame.number, "time": round(frame.time, 4)}
+        clip.require_whole()

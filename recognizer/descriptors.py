@@ -1,0 +1,124 @@
+"""Describing regions: SIFT, the opponent colour angle, and the layout of edges and colours."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from recognizer.regions import BELL, Regions, grid_squares, hessian_affine, patches_of, slopes
+from taylorboost import lanes
+from taylorboost.jit import kernel
+from taylorboost.matrices import Singles
+from taylorboost.vision.channels import EDGES, FIRST_ORIENTATION, LANES, Tables, directions, empty_tables, fill_tables
+from taylorboost.vision.images import Image
+from taylorboost.vision.octaves import Octaves, build_octaves
+
+WORKING_PIXELS = 480 * 360
+ANGLE_BINS = 37
+SQUARES, OVERLAP = (40.0, 64.0, 100.0, 160.0), 3.0
+_DIRECTIONS = directions(8, signed=True)
+_CHANNELS = FIRST_ORIENTATION + len(_DIRECTIONS)
+_CELLS, _PLACES, _BATCH = 15, 4, 64
+LENGTHS = {"sift": _PLACES**2 * 8, "opponent": ANGLE_BINS, "layout": _PLACES**2 * _CHANNELS}
+
+
+class Described(NamedTuple):
+    regions: Regions
+    """In the pixels of the photo as it was given."""
+    vectors: Singles
+
+
+@functools.cache
+def _shares() -> Singles:
+    """`[place, table line]`: each cell counts toward its two nearest places, by its distance."""
+    middles = (np.arange(_PLACES) + 0.5) * _CELLS / _PLACES
+    shares = np.maximum(1 - np.abs(np.arange(_CELLS) + 0.5 - middles[:, None]) * _PLACES / _CELLS, 0)
+    return np.pad(shares / shares.sum(axis=1, keepdims=True), [(0, 0), (1, 0)]).astype(np.float32)
+
+
+@kernel
+def _pool(tables: Tables, shares: Singles, pooled: Singles) -> None:
+    zero = lanes.full(np.float32(0), LANES)
+    for i in range(len(tables)):
+        for channel in range(_CHANNELS):
+            a = b = c = d = zero
+            for row in range(1, LANES):
+                sums = lanes.load(tables[i, row, channel], 0, LANES) - lanes.load(tables[i, row - 1, channel], 0, LANES)
+                cells = lanes.cast(sums - lanes.shifted(sums, sums), np.float32)
+                a, b = a + cells * shares[0, row], b + cells * shares[1, row]
+                c, d = c + cells * shares[2, row], d + cells * shares[3, row]
+            for y, line in enumerate((a, b, c, d)):
+                for x in range(_PLACES):
+                    pooled[i, channel, y, x] = lanes.total(line * lanes.load(shares[x], 0, LANES))
+
+
+def _pooled(octaves: Octaves, regions: Regions) -> Singles:
+    """`[region, channel, row, column]`: the channels' means at 4×4 places."""
+    grids = np.hstack([regions[:, :2] - regions[:, 2:4] - regions[:, 4:], regions[:, 2:] * (2 / _CELLS)])
+    pooled = np.empty((len(regions), _CHANNELS, _PLACES, _PLACES), np.float32)
+    space = empty_tables(_BATCH, _CELLS, _CELLS, _CHANNELS)
+    for start in range(0, len(grids), _BATCH):
+        tables = fill_tables(octaves, grids[start : start + _BATCH], _CELLS, _CELLS, space, _DIRECTIONS)
+        _pool(tables, _shares(), pooled[start:])
+    return pooled
+
+
+def unit(vectors: Singles, floor: float = 1e-6) -> Singles:
+    return vectors / (np.sqrt(np.einsum("nd,nd->n", vectors, vectors))[:, None] + np.float32(floor))
+
+
+def sift(octaves: Octaves, regions: Regions) -> Singles:
+    """Eight gradient directions at 4×4 places, weighted to the middle, and clipped as Lowe does."""
+    fade = np.exp(-0.5 * ((np.arange(_PLACES, dtype=np.float32) - 1.5) / 2) ** 2)
+    vectors = _pooled(octaves, regions)[:, FIRST_ORIENTATION:] * np.outer(fade, fade)
+    return unit(np.minimum(unit(vectors.reshape(-1, LENGTHS["sift"])), 0.2))
+
+
+def opponent_angles(octaves: Octaves, regions: Regions) -> Singles:
+    """A histogram of the angle between the two opponent colours' derivatives, by their strength."""
+    blue, green, red = patches_of(octaves, regions)
+    red_green, yellow_blue = slopes((red - green) * 2**-0.5), slopes((red + green - 2 * blue) * 6**-0.5)
+    starts, counts = ANGLE_BINS * np.arange(len(regions))[:, None, None], np.zeros(len(regions) * ANGLE_BINS)
+    for first, second in zip(red_green, yellow_blue):
+        # A derivative's sign only tells from which side the edge was crossed.
+        turns = np.arctan2(first, second) * np.float32(1 / np.pi)
+        bins = np.minimum(((turns - np.floor(turns)) * ANGLE_BINS).astype(np.int32), ANGLE_BINS - 1)
+        strengths = np.sqrt(first * first + second * second) * BELL
+        counts += np.bincount((starts + bins).ravel(), strengths.ravel(), len(counts))
+    return unit(counts.reshape(-1, ANGLE_BINS).astype(np.float32))
+
+
+def layouts(octaves: Octaves, regions: Regions) -> Singles:
+    """All channels at 4×4 places, with the edges and the grey relative to the region's contrast."""
+    pooled = _pooled(octaves, regions)
+    contrast = pooled[:, EDGES].mean(axis=(1, 2))[:, None, None, None] + 10
+    pooled[:, EDGES:] = np.sqrt(pooled[:, EDGES:] / contrast)
+    pooled[:, :1] = (pooled[:, :1] - pooled[:, :1].mean(axis=(2, 3), keepdims=True)) / (4 * contrast)
+    colours = pooled[:, 1:EDGES] - 128
+    pooled[:, 1:EDGES] = COLOUR[0] * colours / (np.abs(colours) + 20)
+    return pooled.reshape(-1, LENGTHS["layout"])
+
+
+COLOUR = [0.3]
+
+
+def describe(image: Image, kinds: Sequence[str]) -> dict[str, Described]:
+    """Every photo is first brought to about the same number of pixels."""
+    size = np.array(image.shape[1::-1])
+    working = np.clip(np.rint(size * np.sqrt(WORKING_PIXELS / size.prod())), 8, 2000).astype(int)
+    if (working != size).any():
+        way = cv2.INTER_AREA if working[0] < size[0] else cv2.INTER_LINEAR
+        image = np.asarray(cv2.resize(image, working.tolist(), interpolation=way), np.uint8)
+    octaves, back = build_octaves(image), np.tile(size / working, 3)
+    blobs = functools.cache(lambda: hessian_affine(image, octaves))
+    found = {}
+    for kind in kinds:
+        regions = grid_squares(*image.shape[:2], SQUARES, OVERLAP) if kind == "layout" else blobs()
+        method = {"sift": sift, "opponent": opponent_angles, "layout": layouts}[kind]
+        found[kind] = Described(regions * back, method(octaves, regions))
+    return found

@@ -1,0 +1,72 @@
+"""Finished sums of weak learners. They predict, and know nothing of how they were learned."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taylorboost import lanes
+from taylorboost.boosting.booster import PADDING, Singles
+from taylorboost.boosting.histograms import Bytes, Packed, descend
+from taylorboost.boosting.linear import Line
+from taylorboost.boosting.trees import Tree, leaf_values
+from taylorboost.jit import kernel
+from taylorboost.threads import run_all, spans
+
+_RUN = 2048  # rows that stay in cache while they go through every tree
+
+
+@kernel
+def _add_trees(bins: Bytes, splits: Packed, leaves: Singles, nodes: Bytes, first: int, last: int, scores: Singles) -> None:
+    for start in range(first, last, _RUN):
+        stop = start + _RUN if start + _RUN < last else last
+        for tree in range(len(splits)):
+            level = 0
+            while 1 << level < leaves.shape[1]:
+                for node in range(1 << level):
+                    descend(bins, splits[tree], level, node, nodes, start, stop)
+                level += 1
+            for i in range(start, stop, PADDING):
+                lanes.store(scores, i, lanes.load(scores, i, PADDING) + leaf_values(leaves[tree], nodes, i))
+                lanes.store(nodes, i, lanes.full(np.uint8(0), PADDING))
+
+
+class Forest(NamedTuple):
+    """Trees of one depth, whose leaves include their steps."""
+
+    splits: Packed
+    leaves: Singles
+    gains: Singles
+
+    @classmethod
+    def of(cls, steps: Sequence[tuple[Tree, float]]) -> Forest:
+        splits, gains, leaves = map(np.array, zip(*(tree for tree, _ in steps)))
+        return cls(splits, leaves * np.array([[step] for _, step in steps], np.float32), gains)
+
+    @property
+    def features(self) -> Packed:
+        return self.splits[..., 0]
+
+    def add_to(self, scores: Singles, bins: Bytes, rounds: slice = slice(None), threads: int = 1) -> None:
+        splits, leaves, nodes = self.splits[rounds], self.leaves[rounds], np.zeros(len(scores), np.uint8)
+        parts = min(threads, len(scores) * len(splits) // 500_000 + 1)
+        run_all(lambda run: _add_trees(bins, splits, leaves, nodes, *run, scores), spans(len(scores), parts, PADDING), parts)
+
+
+class Lines(NamedTuple):
+    features: Packed
+    slopes: Singles
+    intercepts: Singles
+    gains: Singles
+
+    @classmethod
+    def of(cls, steps: Sequence[tuple[Line, float]]) -> Lines:
+        rows = [(line.slope * step, line.intercept * step, line.gain) for line, step in steps]
+        return cls(np.array([line.feature for line, _ in steps]), *np.array(rows, np.float32).T)
+
+    def add_to(self, scores: Singles, values: Singles, rounds: slice = slice(None), threads: int = 1) -> None:
+        for feature, slope, intercept, _ in zip(*(part[rounds] for part in self)):
+            scores += slope * values[feature] + intercept

@@ -1,0 +1,32 @@
+"""Where the marked frames of a clip go: to a video file, to a window, to both or nowhere."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+from taylorboost.files import PathLike
+from taylorboost.vision.images import Image
+from taylorboost.vision.recording import recording
+from taylorboost.vision.video import Clip, Frame
+from taylorboost.vision.window import Window
+
+Sink = Callable[[Frame, Callable[[Image], object]], None]
+
+
+@contextlib.contextmanager
+def marked_output(clip: Clip, path: PathLike | None, window: Window | None = None) -> Iterator[Sink]:
+    """Gives `emit(frame, mark)`, which has a copy of the frame marked only if something shows it."""
+    started = time.monotonic()
+    with recording(path, clip) if path else contextlib.nullcontext() as write:
+
+        def emit(frame: Frame, mark: Callable[[Image], object]) -> None:
+            if write or window:
+                mark(image := frame.image.copy())
+                if write:
+                    write(image, frame.time)
+                if window:
+                    window.present(image, frame.time - (time.monotonic() - started))
+
+        yield emit

@@ -1,0 +1,87 @@
+"""Measure the tracker on a folder of clips with truth."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from taylorboost import cli
+
+log = logging.getLogger(__name__)
+
+PAPER_LEARNERS = ("TangentBoost", "LogitBoost", "GentleBoost", "laplace", "cboost")
+_HEADINGS = "learner", "frames", "error", "uncovered", "auc", "precision", "ms", "clip"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("clips", metavar="CLIPS", help="in the OTB, VOT or GOT-10k layout, or videos")
+    cli.add_loss(parser)
+    parser.add_argument(
+        "--compare",
+        nargs="?",
+        const="learners",
+        choices=("learners", "weights"),
+        help="the five learners of the paper's Table 2; or boosted, frozen and equal weights",
+    )
+    parser.add_argument("--plot", metavar="FILE", help="draw the success curves and errors by frame")
+    cli.add_output(parser, "text", "json", "csv")
+    cli.add_threads(parser)
+
+
+def _text(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+    yield "learner       frames  error %  uncovered %    AUC  precision  ms a frame  clip"
+    line = "{learner:<13} {frames:6} {error:8.1f} {uncovered:12.1f} {auc:6.3f} {precision:10.3f} {ms:11.2f}  {clip}"
+    yield from (cli.printable(line.format(**row)) for row in rows)
+
+
+def _csv(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+    from taylorboost.formats import csv_line
+
+    yield csv_line(_HEADINGS)
+    yield from (csv_line(row[key] for key in _HEADINGS) for row in rows)
+
+
+def run(args: argparse.Namespace) -> None:
+    from taylorboost.batch import write_records
+    from taylorboost.files import check_outputs
+    from taylorboost.formats import json_lines
+    from tracker.ensemble import WEIGHTINGS
+    from tracker.measuring import Result, find_tasks, measure, overall, plot
+    from tracker.tracker import Tracker
+
+    tasks = find_tasks(Path(args.clips))
+    check_outputs([args.output, args.plot], (path for task in tasks for path in task[1:]))
+    own = {"loss": args.loss, "order": args.order}
+    settings: dict[str, dict[str, Any]] = {args.loss: own}
+    if args.compare == "learners":
+        settings = {name: {"loss": name} for name in PAPER_LEARNERS}
+    elif args.compare:
+        settings = {name: own | {"weighting": name} for name in WEIGHTINGS}
+    trackers = {name: Tracker(threads=args.threads, **options) for name, options in settings.items()}
+    results: dict[str, dict[str, Result]] = {name: {} for name in trackers}
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for task in tasks:
+            try:
+                measured = {name: measure(task, tracker) for name, tracker in trackers.items()}
+            except (ValueError, OSError) as error:
+                log.error("%s: %s", task.name, cli.describe(error))
+                continue
+            for name, result in measured.items():
+                results[name][task.name] = result
+                yield {"clip": task.name, "learner": name, **result.figures}
+        for name, by_clip in results.items():
+            if by_clip:
+                yield {"clip": "overall", "learner": name, **overall(list(by_clip.values()))}
+
+    render = {"text": _text, "json": json_lines, "csv": _csv}[cli.chosen_format(args)]
+    write_records(rows(), render, args.output)
+    if args.plot and all(results.values()):
+        plot(args.plot, results)
+
+
+if __name__ == "__main__":
+    cli.main(__doc__, add_arguments, run)

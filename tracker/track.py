@@ -1,0 +1,102 @@
+"""Follow one object through a video or a folder of frames."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from taylorboost import cli
+
+if TYPE_CHECKING:
+    from tracker.following import Step
+
+log = logging.getLogger(__name__)
+
+
+def _box(text: str) -> tuple[float, ...]:
+    try:
+        x, y, width, height = map(float, re.split(r"[,;\s]+", text.strip("()[] ")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected four numbers, X,Y,W,H, not {text!r}") from None
+    return x, y, width, height
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("clip", metavar="CLIP")
+    parser.add_argument("--box", type=_box, metavar="X,Y,W,H", help="the object in the first frame; default: from the truth, else a face, else the mouse")
+    parser.add_argument("--truth", metavar="FILE", help="default: CLIP.txt or groundtruth.txt beside it")
+    cli.add_loss(parser)
+    cli.add_output(parser, "text", "json", "csv")
+    cli.add_marking(parser)
+    cli.add_threads(parser)
+
+
+def _text(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+    yield " frame     time       x       y   width  height  confidence"
+    for record in records:
+        box = " ".join(f"{value:7.1f}" for value in record["box"])
+        state = f"{record['confidence']:11.2f}" + ("" if record["ok"] else "  lost")
+        yield f"{record['frame']:6} {record['time']:8.3f} {box} {state}"
+
+
+def _csv(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+    from taylorboost.formats import csv_line
+
+    yield "frame,time,x,y,w,h,confidence,ok"
+    for r in records:
+        yield csv_line([r["frame"], r["time"], *r["box"], r["confidence"], int(r["ok"])])
+
+
+def _draw(step: Step, image: Any) -> None:
+    from taylorboost.vision.drawing import GREEN, RED, draw_box
+
+    draw_box(image, step.box, *((f"{step.confidence:.2f}", GREEN) if step.ok else ("lost", RED)))
+
+
+def run(args: argparse.Namespace) -> None:
+    from taylorboost.batch import write_records
+    from taylorboost.files import check_outputs
+    from taylorboost.formats import json_lines, rounded
+    from taylorboost.threads import thread_count
+    from taylorboost.vision.playback import marked_output
+    from taylorboost.vision.video import Clip, Frame
+    from tracker.following import box_from_picture, box_from_truth, follow, truth_at
+    from tracker.tracker import Box, Tracker
+    from tracker.truth import Score, check_length, find_truth, read_truth
+
+    tracker = Tracker(args.loss, args.order, threads=args.threads)
+    clip, truth_path = Clip(args.clip, thread_count(args.threads)), args.truth or find_truth(args.clip)
+    check_outputs([args.output, args.draw], [args.clip, truth_path, *clip.files])
+    truth, score = read_truth(truth_path) if truth_path else None, Score()
+
+    def first_box(frame: Frame) -> Box | None:
+        if args.box or truth is None:
+            return args.box or box_from_picture(frame.image, args.threads)
+        return box_from_truth(truth, frame)
+
+    def records() -> Iterator[dict[str, Any]]:
+        frames = clip.with_progress() if args.output else clip
+        with marked_output(clip, args.draw, cli.window(args)) as emit:
+            for step in follow(tracker, frames, first_box):
+                emit(step.frame, functools.partial(_draw, step))
+                if truth is not None:
+                    score.add(step.box, truth_at(truth, step.frame))
+                when = {"frame": step.frame.number, "time": round(step.frame.time, 4)}
+                yield when | {"box": rounded(step.box), "confidence": round(step.confidence, 4), "ok": step.ok}
+        if truth is not None:
+            check_length(truth, step.frame.number + 1, truth_path or "")
+
+    chosen = cli.chosen_format(args)
+    write_records(records(), {"text": _text, "json": json_lines, "csv": _csv}[chosen], args.output)
+    if score.frames:
+        summary = "tracking error {error:.1f} %, uncovered {uncovered:.1f} %, AUC {auc:.3f}, precision at 20 px {precision:.3f}"
+        (print if chosen == "text" else log.info)(summary.format(**score.figures()))
+    clip.require_whole()
+
+
+if __name__ == "__main__":
+    cli.main(__doc__, add_arguments, run)
