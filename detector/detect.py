@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 
-from detector.options import add_detection, model_names
+from detector.options import add_detection, load_for_batch
 from taylorboost import cli
 
 
@@ -18,23 +17,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from detector.detector import Detector, check_threshold
     from detector.finding import Finding
     from detector.formats import FORMATS
-    from detector.model import model_path
     from taylorboost.batch import run_batch
-    from taylorboost.files import check_outputs
     from taylorboost.sources import MEDIA_SUFFIXES, Sources
     from taylorboost.threads import thread_count
 
     threads, sources = thread_count(args.threads), Sources(args.inputs, MEDIA_SUFFIXES)
     # Several pictures at a time use the cores better than one picture's tiles do.
     one_by_one = (sources.is_single or args.show) and not args.scheduler
-    detector = Detector.load(model_names(args), threads if one_by_one else 1)
-    detector.size_ranges(args.min_size, args.max_size)
-    check_threshold(args.threshold)
-    models = map(model_path, model_names(args))
-    check_outputs([args.output, args.draw, args.blur], itertools.chain(models, sources()))
+    detector = load_for_batch(args, sources, threads if one_by_one else 1)
     settings = args.min_size, args.max_size, args.threshold
     marking = sources.copies(args.draw), sources.copies(args.blur), cli.window(args)
     job = Finding(detector, sources, *settings, *marking, 1 if args.scheduler else threads)

@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import itertools
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from detector.detector import Detector
+    from taylorboost.sources import Sources
 
 
 def add_detection(parser: argparse.ArgumentParser) -> None:
@@ -18,3 +24,17 @@ def add_detection(parser: argparse.ArgumentParser) -> None:
 
 def model_names(args: argparse.Namespace) -> list[str]:
     return args.model or ["face"]
+
+
+def load_for_batch(args: argparse.Namespace, sources: Sources, threads: int | None) -> Detector:
+    """The detector, once its options and the batch's output paths have been checked."""
+    from detector.detector import Detector, check_threshold
+    from detector.model import model_path
+    from taylorboost.files import check_outputs
+
+    detector = Detector.load(model_names(args), threads)
+    detector.size_ranges(args.min_size, args.max_size)
+    check_threshold(args.threshold)
+    models = map(model_path, model_names(args))
+    check_outputs([args.output, args.draw, args.blur], itertools.chain(models, sources.files()))
+    return detector

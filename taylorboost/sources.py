@@ -39,6 +39,11 @@ class Sources:
         for name in self._given:
             yield from self._expand(name)
 
+    def files(self) -> Iterator[str]:
+        """Every file that will be read, the frames in a whole folder included."""
+        for name in self():
+            yield from files_in(name, IMAGE_SUFFIXES) if self._whole_folders and Path(name).is_dir() else [name]
+
     def locate(self, name: str) -> Path:
         """Valid in any working folder, such as a Dask worker's."""
         return Path(name) if Path.cwd() == self._start else self._start / name

@@ -22,7 +22,7 @@ class Ensemble:
 
     def __init__(self, loss: Loss, order: str, weighting: str, first: Singles) -> None:
         """`first` is the first frame's `[cue, window]`, which stays in the pool for good."""
-        self._loss, self._order, self._weighting = loss, order, weighting
+        self.method, self._weighting = (loss, order), weighting
         self.weights, self._bias = np.ones(len(first), np.float32), 0.0
         self._pool = np.zeros((len(first), FRAMES * WINDOWS), np.float32)
         self._labels = np.where(np.arange(FRAMES * WINDOWS) % WINDOWS, -1, 1).astype(np.float32)
@@ -54,9 +54,9 @@ class Ensemble:
     def _retrain(self) -> None:
         """Start from the last frame's ensemble, drawn back toward equal weights."""
         weights = self.weights + np.float32(FORGETTING) * (1 - self.weights)
-        values = self._pool * np.float32(SEPARATION * self._loss.width / max(weights @ self._lead, 1e-2))
+        values = self._pool * np.float32(SEPARATION * self.method[0].width / max(weights @ self._lead, 1e-2))
         booster = Booster(
-            self._loss, self._order, self._labels, self._importance, np.einsum("k,kn->n", weights, values) + self._bias,
+            *self.method, self._labels, self._importance, np.einsum("k,kn->n", weights, values) + self._bias,
             learning_rate=SHRINKAGE, max_change=1.0, tolerance=0.3,
         )  # fmt: skip
         learner = LineLearner(values, DAMPING)

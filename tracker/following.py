@@ -1,70 +1,71 @@
-"""Running the tracker through a whole clip."""
+"""The per-clip job of `tracker.multi`, and its output formats."""
 
 from __future__ import annotations
 
-import logging
-import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+import functools
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from taylorboost.vision.boxes import Boxes
-from taylorboost.vision.images import Image
-from taylorboost.vision.video import Frame
-from tracker.tracker import Box, Tracker
-
-log = logging.getLogger(__name__)
-
-
-class Step(NamedTuple):
-    frame: Frame
-    box: Box
-    confidence: float
-    ok: bool
-    seconds: float
-    """That `update` took."""
+from detector.detector import Detector
+from taylorboost.batch import Format, Record
+from taylorboost.formats import csv_line, json_lines, mot_line, rounded
+from taylorboost.sources import Copies, Sources
+from taylorboost.vision.drawing import hide
+from taylorboost.vision.playback import marked_output
+from taylorboost.vision.video import Clip
+from taylorboost.vision.window import Window
+from tracker.crowd import MultiTracker
+from tracker.marking import Cover, Trails
 
 
-def follow(tracker: Tracker, frames: Iterable[Frame], first_box: Callable[[Frame], Box | None]) -> Iterator[Step]:
-    """From the first frame for which `first_box` gives one."""
-    started = False
-    for frame in frames:
-        if started:
-            before = time.perf_counter()
-            ok, box = tracker.update(frame.image)
-            yield Step(frame, box, tracker.confidence, ok, time.perf_counter() - before)
-        elif (start := first_box(frame)) is not None:
-            tracker.init(frame.image, start)
-            started = True
-            yield Step(frame, start, 1.0, True, 0.0)
-    if not started:
-        raise ValueError("the truth has no box for any frame of the clip")
+@dataclass(frozen=True)
+class Following:
+    detector: Detector
+    sources: Sources
+    options: dict[str, Any]
+    """For `MultiTracker`."""
+    drawn: Copies | None = None
+    blurred: Copies | None = None
+    window: Window | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        settings = ascii((self.options, self.drawn, self.blurred))
+        return f"multi {self.detector.fingerprint} {zlib.crc32(settings.encode())}"
+
+    def __call__(self, name: str) -> Iterator[Record]:
+        path = self.sources.locate(name)
+        clip, tracker = Clip(path, self.detector.threads), MultiTracker(self.detector, **self.options)
+        trails, cover = Trails(), Cover()
+        with (
+            marked_output(clip, self.drawn and self.drawn.of(path), self.window) as draw,
+            marked_output(clip, self.blurred and self.blurred.of(path)) as blur,
+        ):
+            for frame in clip.with_progress():
+                tracks = tracker.update(frame.image)
+                trails.add(tracks)
+                draw(frame, trails.draw)
+                for earlier, boxes in cover.add(frame, tracker, tracks) if self.blurred else ():
+                    blur(earlier, functools.partial(hide, boxes=boxes))
+                rows = [t._asdict() | {"box": rounded(t.box), "score": round(t.score, 4)} for t in tracks]
+                yield {"clip": name, "frame": frame.number, "time": round(frame.time, 4), "tracks": rows}
+            for earlier, boxes in cover.release():
+                blur(earlier, functools.partial(hide, boxes=boxes))
+        clip.require_whole()
 
 
-def truth_at(truth: Boxes, frame: Frame) -> Boxes:
-    return truth[frame.number] if frame.number < len(truth) else np.full(4, np.nan)
+def _mot(records: Iterable[Record]) -> Iterator[str]:
+    for record in records:
+        yield from (mot_line(record["frame"], t["id"], t["box"], t["score"]) for t in record["tracks"])
 
 
-def box_from_truth(truth: Boxes, frame: Frame) -> Box | None:
-    x, y, width, height = truth_at(truth, frame).tolist()
-    return None if np.isnan(x) else (x, y, width, height)
+def _csv(records: Iterable[Record]) -> Iterator[str]:
+    yield "clip,frame,time,id,x,y,w,h,score,label,detected"
+    for r in records:
+        for t in r["tracks"]:
+            yield csv_line([r["clip"], r["frame"], r["time"], t["id"], *t["box"], t["score"], t["label"], int(t["detected"])])
 
 
-def box_from_picture(image: Image, threads: int | None) -> Box:
-    """The best face; or else the box that the user drags."""
-    from detector import Detector
-    from taylorboost.vision.window import Window, has_display
-
-    if len(faces := Detector.load("face", threads).detect(image)):
-        log.info("Following the face at %s", ",".join(f"{value:.0f}" for value in faces.boxes[0]))
-        x, y, width, height = faces.boxes[0].tolist()
-        return x, y, width, height
-    if has_display():
-        log.info("Drag a box round the object, then press Enter")
-        window = Window()
-        x, y, width, height = window.select_box(image)
-        window.close()
-        if width and height:
-            return x, y, width, height
-    raise ValueError("there is no truth file and no face in the first frame: give the object with --box X,Y,W,H")
+FORMATS: dict[str, Format] = {"mot": _mot, "json": json_lines, "csv": _csv}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from taylorboost.files import VIDEO_SUFFIXES, files_in, natural_order
 from taylorboost.plots import figure, plain
 from taylorboost.vision.video import Clip
-from tracker.following import box_from_truth, follow, truth_at
+from tracker.single import box_from_truth, follow, truth_at
 from tracker.tracker import Tracker
 from tracker.truth import IOU_THRESHOLDS, Score, check_length, find_truth, read_truth
 

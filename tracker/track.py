@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from taylorboost import cli
 
 if TYPE_CHECKING:
-    from tracker.following import Step
+    from tracker.single import Step
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.threads import thread_count
     from taylorboost.vision.playback import marked_output
     from taylorboost.vision.video import Clip, Frame
-    from tracker.following import box_from_picture, box_from_truth, follow, truth_at
+    from tracker.single import box_from_picture, box_from_truth, follow, truth_at
     from tracker.tracker import Box, Tracker
     from tracker.truth import Score, check_length, find_truth, read_truth
 

@@ -105,6 +105,12 @@ class Tracker:
         pose = self._pose_of(box)
         self._appearance.learn(self._appearance.redirected(self._sighting, pose), 1.0)
 
+    def use_method(self, loss: Any, order: str | None = None) -> None:
+        """Go on with another loss and order."""
+        self._method = *choose(loss, order), self._method[2]
+        if any(self._frame_size):
+            self._appearance.ensemble.method = self._method[:2]
+
     def score_map(self) -> tuple[np.ndarray, Box]:
         """The classifier's score of a box centred at each point of the last window, and its area."""
         scores, area = self._appearance.score_map(self._sighting)

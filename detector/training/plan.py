@@ -77,8 +77,9 @@ def _is_symmetric(cutouts: Sequence[Cutout], window: Window, flip: tuple[int, in
         cells = normalised_cells(window.tables(build_octaves(cutout.image), boxes), window)
         differences.append((cells[0] - cells[1])[:, 3:].ravel())
     change = np.array(differences, float)
+    change /= change.std(axis=0) + 0.05
     like_the_others = np.einsum("nd,nd->n", change, change.sum(axis=0) - change) > 0
-    return bool(like_the_others.mean() < 0.9)
+    return bool(like_the_others.mean() < 0.72)
 
 
 def choose_variation(

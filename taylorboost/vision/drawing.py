@@ -50,6 +50,19 @@ def draw_trail(image: Image, points: np.ndarray, colour: Colour) -> None:
     cv2.polylines(image, [np.rint(points).astype(np.int32)], False, colour, _stroke(image), cv2.LINE_AA)
 
 
+def draw_heat(image: Image, values: np.ndarray, box: Sequence[float]) -> None:
+    """Lay values in 0..1 over a box as colours, the more opaque the higher they are."""
+    x, y, width, height = box
+    left, top = max(int(x), 0), max(int(y), 0)
+    region = image[top : max(int(y + height), 0), left : max(int(x + width), 0)]
+    if region.size:
+        across, down = width / values.shape[1], height / values.shape[0]
+        matrix = np.array([[across, 0, x - left + across / 2], [0, down, y - top + down / 2]])
+        levels = cv2.warpAffine((255 * values.clip(0, 1)).astype(np.uint8), matrix, region.shape[1::-1])
+        opacity = np.minimum(levels * np.float32(1 / 128), 0.8)
+        region[:] = cv2.blendLinear(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), region, opacity, 1 - opacity)
+
+
 def hide(image: Image, boxes: Boxes) -> None:
     """Keep only a few mean colours of each box and its surround, so no detail can be restored."""
     for x, y, width, height in around(centres(boxes), boxes[:, 2:] * _HIDDEN_MARGIN):

@@ -77,6 +77,7 @@ class Clip:
         stream.thread_type, stream.thread_count = "AUTO", self._threads
         converter = av.video.reformatter.VideoReformatter()
         count, packets, time, problem = 0, 0, -np.inf, ""
+        is_avi = container.format.name == "avi"
         try:
             for packet in container.demux(stream):
                 packets += packet.size > 0
@@ -86,7 +87,8 @@ class Clip:
                     frames, problem = [], "some of its data is damaged"
                 for frame in frames:
                     self.start = self.start if count else frame.time or 0.0
-                    stated = (frame.time or 0.0) - self.start
+                    # AVI has one fixed rate, and keeps the times of reordered frames wrongly.
+                    stated = float(count / self.rate) if is_avi else (frame.time or 0.0) - self.start
                     time = stated if stated > time else time + float(1 / self.rate)
                     image = converter.reformat(frame, format="bgr24").to_ndarray()
                     upright = np.rot90(image, round(frame.rotation / 90))

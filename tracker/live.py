@@ -1,0 +1,35 @@
+"""Follow faces, and anything that you drag a box round, in a camera's picture."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from detector.options import add_detection, model_names
+from taylorboost import cli
+
+DETECT_EVERY = 4
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", default="0", metavar="CAMERA|CLIP|URL", help="default: camera 0")
+    add_detection(parser)
+    parser.add_argument("--detect-every", type=int, default=DETECT_EVERY, metavar="N", help=f"detect on every Nth frame ({DETECT_EVERY})")
+    cli.add_loss(parser)
+    parser.add_argument("--save-to", type=Path, default=Path(), metavar="FOLDER", help="for stills and recordings; default: here")
+    parser.add_argument("--threads", type=int, default=1, metavar="N", help="default: 1")
+
+
+def run(args: argparse.Namespace) -> None:
+    from taylorboost.vision.window import Window
+    from tracker.camera import LiveSource
+    from tracker.view import LiveView
+
+    source = LiveSource(args.source)
+    names = "loss", "order", "min_size", "max_size", "threshold", "detect_every"
+    options = {name: getattr(args, name) for name in names} | {"threads": args.threads}
+    LiveView(source, Window(), model_names(args), options, args.save_to).run()
+
+
+if __name__ == "__main__":
+    cli.main(__doc__, add_arguments, run)
