@@ -36,14 +36,20 @@ def _run_trees(
         node, width, index = lanes.full(np.int16(0), GROUP), np.int64(1), tree * (2 * last - 1)
         while width < last:
             for k in range(width):
-                right = haar.response(table, at, lookups, index + k, gains) > lanes.item(thresholds, index + k)
+                right = haar.response(table, at, lookups, index + k, gains) > lanes.item(
+                    thresholds, index + k
+                )
                 node = lanes.where(right & (node == k), node + width, node)
             width, index = 2 * width, index + width
         leaf = score
         for k in range(last):
-            right = haar.response(table, at, lookups, index + k, gains) > lanes.item(thresholds, index + k)
+            right = haar.response(table, at, lookups, index + k, gains) > lanes.item(
+                thresholds, index + k
+            )
             left = 2 * last * tree + k
-            value = lanes.where(right, lanes.repeat(leaves, left + last, GROUP), lanes.item(leaves, left))
+            value = lanes.where(
+                right, lanes.repeat(leaves, left + last, GROUP), lanes.item(leaves, left)
+            )
             leaf = lanes.where(node == k, value, leaf)
         score += leaf
         alive = score >= lanes.item(floors, tree)
@@ -54,7 +60,9 @@ def _run_trees(
 
 
 @inlined
-def _keep(score: lanes.Lanes, starts: Places, origin: int, count: int, places: Places, scores: Singles) -> int:
+def _keep(
+    score: lanes.Lanes, starts: Places, origin: int, count: int, places: Places, scores: Singles
+) -> int:
     survivors = lanes.bits(score > -np.inf)
     while survivors:
         i = lanes.lowest_bit(survivors)
@@ -98,7 +106,9 @@ def sift(
             for i in range(GROUP):
                 starts[i] = places[begin + i if begin + i < count else begin]
             gather_group(tables, pitch, starts, group)
-            score = lanes.where(lanes.arange(GROUP) < count - begin, lanes.load(scores, begin, GROUP), -np.inf)
+            score = lanes.where(
+                lanes.arange(GROUP) < count - begin, lanes.load(scores, begin, GROUP), -np.inf
+            )
             score = _run_trees(lanes.flat(group), np.int64(0), trees, first, stop, score, gains)
             kept = _keep(score, starts, np.int64(0), kept, places, scores)
         first, count = stop, kept
@@ -112,7 +122,13 @@ def _bounded(change: float) -> float:
 
 @kernel
 def refine(
-    table: Tables, pitch: int, places: Places, core: haar.Lookups, regressor: Singles, bias: Singles, boxes: Boxes
+    table: Tables,
+    pitch: int,
+    places: Places,
+    core: haar.Lookups,
+    regressor: Singles,
+    bias: Singles,
+    boxes: Boxes,
 ) -> None:
     down = CHANNELS * pitch
     for i in range(len(places)):
@@ -126,7 +142,10 @@ def refine(
                 for column in range(0, effects.shape[1], LANES):
                     at = places[i] + row * down + channel * pitch + column
                     sums = lanes.load(table, at + down, LANES) - lanes.load(table, at, LANES)
-                    cells, before = lanes.cast(sums - lanes.shifted(sums, before), np.float32) * scale, sums
+                    cells, before = (
+                        lanes.cast(sums - lanes.shifted(sums, before), np.float32) * scale,
+                        sums,
+                    )
                     x += cells * lanes.load(effects[0], column, LANES)
                     y += cells * lanes.load(effects[1], column, LANES)
                     wider += cells * lanes.load(effects[2], column, LANES)
@@ -134,5 +153,7 @@ def refine(
         for axis, (shift, growth) in enumerate(((x, wider), (y, taller))):
             size = boxes[i, axis + 2]
             new_size = size * math.exp(_bounded(lanes.total(growth) + bias[axis + 2]))
-            boxes[i, axis] += size * _bounded(lanes.total(shift) + bias[axis]) + (size - new_size) / 2
+            boxes[i, axis] += (
+                size * _bounded(lanes.total(shift) + bias[axis]) + (size - new_size) / 2
+            )
             boxes[i, axis + 2] = new_size

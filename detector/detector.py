@@ -80,7 +80,11 @@ class Detector:
     def harmless_reduction(self, min_size: float | None, max_size: float | None) -> float:
         """By how much a picture may be shrunk before the smallest objects lose useful detail."""
         sizes = zip(self.models, self.size_ranges(min_size, max_size))
-        return min(least / (2 * view.verifier.window.height) for model, (least, _) in sizes for view in model.views)
+        return min(
+            least / (2 * view.verifier.window.height)
+            for model, (least, _) in sizes
+            for view in model.views
+        )
 
     @property
     def fingerprint(self) -> int:
@@ -88,10 +92,18 @@ class Detector:
         return zlib.crc32(b"".join(leaves))
 
     def detect_reduced(
-        self, image: Image, reduction: float, min_size: float | None, max_size: float | None, threshold: float | None
+        self,
+        image: Image,
+        reduction: float,
+        min_size: float | None,
+        max_size: float | None,
+        threshold: float | None,
     ) -> Detections:
         """As `detect`, on a picture that has been shrunk. The sizes refer to the original."""
-        ranges = [(least / reduction, most / reduction) for least, most in self.size_ranges(min_size, max_size)]
+        ranges = [
+            (least / reduction, most / reduction)
+            for least, most in self.size_ranges(min_size, max_size)
+        ]
         check_threshold(threshold)
         octaves = build_octaves(image, threads=self.threads)
         proposers = [view.proposer for model in self.models for view in model.views]
@@ -112,7 +124,9 @@ class Detector:
         order = (-scores).argsort(kind="stable")
         return Detections(boxes, scores, self._labels[indices])[order[boxes[order, 2:].all(axis=1)]]
 
-    def size_ranges(self, min_size: float | None, max_size: float | None) -> list[tuple[float, float]]:
+    def size_ranges(
+        self, min_size: float | None, max_size: float | None
+    ) -> list[tuple[float, float]]:
         """Each model's range of heights. Its own bounds give way to those that are asked for."""
         for name, size in (("min_size", min_size), ("max_size", max_size)):
             if size is not None and not (isinstance(size, numbers.Real) and size >= MIN_SIZE_LIMIT):
@@ -122,7 +136,9 @@ class Detector:
         ranges = []
         for model in self.models:
             least = min_size or min(model.min_size, (max_size or math.inf) / 1.5)
-            own_most = max(model.max_size or math.inf, least * (model.max_size or 0) / model.min_size)
+            own_most = max(
+                model.max_size or math.inf, least * (model.max_size or 0) / model.min_size
+            )
             ranges.append((float(least), float(max_size or own_most)))
         return ranges
 

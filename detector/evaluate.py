@@ -17,11 +17,19 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="annotations in any format that training reads")
+    parser.add_argument(
+        "data", metavar="DATA", help="annotations in any format that training reads"
+    )
     add_detection(parser)
     parser.add_argument("--label", metavar="NAME", help="the class to score; default: the model's")
     parser.add_argument("--iou", type=float, default=0.5, help="the least overlap of a hit (0.5)")
-    parser.add_argument("--false-rate", type=float, default=0.1, metavar="F", help="the false alarms an image at which to give the recall (0.1)")
+    parser.add_argument(
+        "--false-rate",
+        type=float,
+        default=0.1,
+        metavar="F",
+        help="the false alarms an image at which to give the recall (0.1)",
+    )
     parser.add_argument("--plot", metavar="FILE", help="draw the curves")
     cli.add_output(parser, "text", "json")
     cli.add_threads(parser)
@@ -35,7 +43,13 @@ def _plot(path: str, curve: Curve, title: str) -> None:
         left.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
         left.set_title(f"{plain(title)}: AP {curve.average_precision():.3f}")
         right.step(curve.false_per_image.clip(1e-3), 1 - curve.recall, where="post")
-        right.set(xscale="log", xlim=(1e-3, 10), ylim=(0, 1), xlabel="false alarms an image", ylabel="miss rate")
+        right.set(
+            xscale="log",
+            xlim=(1e-3, 10),
+            ylim=(0, 1),
+            xlabel="false alarms an image",
+            ylabel="miss rate",
+        )
         right.set_title(f"log-average miss rate {curve.log_average_miss_rate():.3f}")
 
 
@@ -53,7 +67,9 @@ def run(args: argparse.Namespace) -> None:
     if len(model_names(args)) > 1:
         raise ValueError("give one --model to evaluate")
     if not (0 < args.iou <= 1 and args.false_rate >= 0):
-        raise ValueError("--iou must lie above 0 and up to 1, and --false-rate must not be negative")
+        raise ValueError(
+            "--iou must lie above 0 and up to 1, and --false-rate must not be negative"
+        )
     check_threshold(args.threshold)
     detector = Detector.load(model_names(args), threads=1)
     model = detector.models[0]
@@ -61,7 +77,9 @@ def run(args: argparse.Namespace) -> None:
     check_outputs([args.output, args.plot], [model_path(model_names(args)[0]), *dataset.files])
 
     def judge(scene: Scene) -> Outcome:
-        return match(scene, detector.detect(scene.source, args.min_size, args.max_size, 0.0), args.iou)
+        return match(
+            scene, detector.detect(scene.source, args.min_size, args.max_size, 0.0), args.iou
+        )
 
     outcomes = stream(judge, dataset.scenes, thread_count(args.threads))
     curve = Curve.of(list(progress(outcomes, total=len(dataset.scenes), unit="picture")))
@@ -71,7 +89,11 @@ def run(args: argparse.Namespace) -> None:
         ("images", "pictures", len(dataset.scenes)),
         ("objects", "objects", curve.objects),
         ("ap", f"AP at IoU {args.iou:g}", curve.average_precision()),
-        ("recall_at_false_rate", f"recall at {args.false_rate:g} false alarms an image", curve.recall_at(args.false_rate)),
+        (
+            "recall_at_false_rate",
+            f"recall at {args.false_rate:g} false alarms an image",
+            curve.recall_at(args.false_rate),
+        ),
         ("log_average_miss_rate", "log-average miss rate", curve.log_average_miss_rate()),
         ("precision", f"precision at threshold {threshold:g}", precision),
         ("recall", f"recall at threshold {threshold:g}", recall),

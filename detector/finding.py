@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 def _record(name: str, size: tuple[int, ...], found: Detections, reduction: float = 1.0) -> Record:
     detections = [
         {"box": rounded(box), "score": round(score, 6), "label": label}
-        for box, score, label in zip((found.boxes * reduction).tolist(), found.scores.tolist(), found.labels.tolist())
+        for box, score, label in zip(
+            (found.boxes * reduction).tolist(), found.scores.tolist(), found.labels.tolist()
+        )
     ]
     return {"image": name, "width": size[0], "height": size[1], "detections": detections}
 
@@ -50,13 +52,19 @@ class Finding:
 
     def __call__(self, name: str) -> Iterable[Record]:
         path = self.sources.locate(name)
-        return self._video(name, path) if path.suffix.lower() in VIDEO_SUFFIXES else [self._picture(name, path)]
+        return (
+            self._video(name, path)
+            if path.suffix.lower() in VIDEO_SUFFIXES
+            else [self._picture(name, path)]
+        )
 
     def _picture(self, name: str, path: Path) -> Record:
         shown = self.drawn or self.blurred or self.window
         allowed = 1.0 if shown else self.detector.harmless_reduction(self.min_size, self.max_size)
         image, reduction, size = read_reduced(path, allowed)
-        found = self.detector.detect_reduced(image, reduction, self.min_size, self.max_size, self.threshold)
+        found = self.detector.detect_reduced(
+            image, reduction, self.min_size, self.max_size, self.threshold
+        )
         if self.blurred:
             hide(hidden := image.copy(), found.boxes)
             write_image(self.blurred.of(path), hidden)
@@ -89,5 +97,8 @@ class Finding:
             for frame, found in stream(detect, clip.with_progress(), self.video_threads):
                 draw(frame, functools.partial(self._draw, found))
                 blur(frame, functools.partial(hide, boxes=found.boxes))
-                yield _record(name, frame.image.shape[1::-1], found) | {"frame": frame.number, "time": round(frame.time, 4)}
+                yield _record(name, frame.image.shape[1::-1], found) | {
+                    "frame": frame.number,
+                    "time": round(frame.time, 4),
+                }
         clip.require_whole()

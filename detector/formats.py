@@ -47,10 +47,15 @@ def _coco(records: Iterable[Record]) -> Iterator[str]:
         count = 0
         for number, record in enumerate(records, 1):
             image = {"id": number, "file_name": record["image"]}
-            image |= {key: record[key] for key in ("width", "height", "frame", "time") if key in record}
+            image |= {
+                key: record[key] for key in ("width", "height", "frame", "time") if key in record
+            }
             yield "," * (number > 1) + json.dumps(image)
             for count, found in enumerate(record["detections"], count + 1):  # noqa: B020
-                box, category = found["box"], categories.setdefault(found["label"], len(categories) + 1)
+                box, category = (
+                    found["box"],
+                    categories.setdefault(found["label"], len(categories) + 1),
+                )
                 entry = {"id": count, "image_id": number, "category_id": category, "bbox": box}
                 entry |= {"area": round(box[2] * box[3], 2), "iscrowd": 0, "score": found["score"]}
                 print("," * (count > 1) + json.dumps(entry), file=annotations)
@@ -61,4 +66,10 @@ def _coco(records: Iterable[Record]) -> Iterator[str]:
     yield f'], "categories": {json.dumps(names)}}}'
 
 
-FORMATS: dict[str, Format] = {"text": _text, "json": json_lines, "csv": _csv, "coco": _coco, "mot": _mot}
+FORMATS: dict[str, Format] = {
+    "text": _text,
+    "json": json_lines,
+    "csv": _csv,
+    "coco": _coco,
+    "mot": _mot,
+}

@@ -130,6 +130,8 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
     require(views, "views")
     require(isinstance(header["label"], str), "label")
     min_size = checked_number(header, "min_size", 1, 1e6)
-    max_size = None if header["max_size"] is None else checked_number(header, "max_size", min_size, 1e9)
+    max_size = (
+        None if header["max_size"] is None else checked_number(header, "max_size", min_size, 1e9)
+    )
     threshold = checked_number(header, "threshold", 0, 1)
     return Model(header["label"], views, threshold, min_size, max_size, header["notes"])

@@ -18,7 +18,9 @@ def add_detection(parser: argparse.ArgumentParser) -> None:
         help="face (default), car, pedestrian or a model file; repeat it to find several kinds",
     )
     parser.add_argument("--min-size", type=float, metavar="N", help="the least height, in pixels")
-    parser.add_argument("--max-size", type=float, metavar="N", help="the greatest height, in pixels")
+    parser.add_argument(
+        "--max-size", type=float, metavar="N", help="the greatest height, in pixels"
+    )
     parser.add_argument("--threshold", type=float, metavar="T", help="the least score, from 0 to 1")
 
 

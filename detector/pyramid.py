@@ -108,7 +108,9 @@ def _cut(
     return pieces
 
 
-def _object_box(window: Window, left: int, top: int, cell: float) -> tuple[float, float, float, float]:
+def _object_box(
+    window: Window, left: int, top: int, cell: float
+) -> tuple[float, float, float, float]:
     x, y = left + (window.columns - window.width) / 2, top + (window.rows - window.height) / 2
     return x * cell, y * cell, window.width * cell, window.height * cell
 

@@ -43,7 +43,11 @@ class Window(NamedTuple):
     height: float
 
     def tables(
-        self, octaves: Octaves, boxes: Boxes, out: Tables | None = None, tilts: NDArray | None = None
+        self,
+        octaves: Octaves,
+        boxes: Boxes,
+        out: Tables | None = None,
+        tilts: NDArray | None = None,
     ) -> Tables:
         """With each box where the object belongs. A negative width mirrors, and tilts are radians."""
         steps, grids = boxes[:, 2:] / (self.width, self.height), np.zeros((len(boxes), 6))
@@ -51,7 +55,9 @@ class Window(NamedTuple):
         if tilts is not None:
             grids[:, 2::3] *= np.cos(tilts)[:, None]
             grids[:, 3:5] = steps * np.sin(tilts)[:, None] * (1, -1)
-        grids[:, :2] = centres(boxes) - (grids[:, 2:4] * self.columns + grids[:, 4:] * self.rows) / 2
+        grids[:, :2] = (
+            centres(boxes) - (grids[:, 2:4] * self.columns + grids[:, 4:] * self.rows) / 2
+        )
         out = empty_tables(len(boxes), self.columns, self.rows) if out is None else out
         return fill_tables(octaves, grids, self.columns, self.rows, out)
 

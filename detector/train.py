@@ -8,13 +8,27 @@ from taylorboost import cli
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="Pascal VOC, COCO, YOLO, a CSV of boxes, an OpenCV info list, or a folder of crops")
-    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="a name that ends in .npz")
-    parser.add_argument("--label", metavar="NAME", help="the class to learn, if the data has several")
-    parser.add_argument("--backgrounds", metavar="FOLDER", help="pictures without the object, or a list of them")
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        help="Pascal VOC, COCO, YOLO, a CSV of boxes, an OpenCV info list, or a folder of crops",
+    )
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="MODEL", help="a name that ends in .npz"
+    )
+    parser.add_argument(
+        "--label", metavar="NAME", help="the class to learn, if the data has several"
+    )
+    parser.add_argument(
+        "--backgrounds", metavar="FOLDER", help="pictures without the object, or a list of them"
+    )
     cli.add_loss(parser)
-    parser.add_argument("--channels", choices=("colour", "edges", "grey"), help="default: by the data")
-    parser.add_argument("--effort", type=float, metavar="X", help="train about X times as long as for a small set")
+    parser.add_argument(
+        "--channels", choices=("colour", "edges", "grey"), help="default: by the data"
+    )
+    parser.add_argument(
+        "--effort", type=float, metavar="X", help="train about X times as long as for a small set"
+    )
     parser.add_argument("--seed", type=int, default=0)
     cli.add_threads(parser)
 

@@ -18,6 +18,7 @@ _BATCH = 128  # their tables stay in cache
 _LOOKS = np.array([(1, 0), (0.9, 0), (1.1, 0), (1, 1.5), (1, -1.5)])
 """The second looks at a find: a factor for its size, and a multiple of the view's usual tilt."""
 _UPRIGHT = 3
+_HOPELESS = 0.22  # a first score that second looks hardly ever lift to the threshold
 
 
 def candidates(proposer: Stage, boxes: Boxes, scores: NDArray[np.float32]) -> Boxes:
@@ -33,7 +34,9 @@ def _judge(
     def judge(run: tuple[int, int]) -> tuple[Boxes, NDArray[np.float32]]:
         part = slice(*run)
         batch = boxes[part]
-        tables = verifier.window.tables(octaves, batch, tilts=None if tilts is None else tilts[part])
+        tables = verifier.window.tables(
+            octaves, batch, tilts=None if tilts is None else tilts[part]
+        )
         scores = verifier.score(tables)
         passed = np.flatnonzero(scores > -np.inf)
         refined = batch[passed]
@@ -54,15 +57,25 @@ def verify(
     One look's score is noisy, so the few candidates that pass get several, which are averaged.
     """
     boxes, sums = _judge(octaves, view.verifier, candidates(view.proposer, *proposals), threads)
-    if not len(boxes):
-        return boxes, np.empty(0)
-    boxes = merge(boxes, view.scores(sums) ** 2, _SAME_FIND)[1][:, None]
+    scores = view.scores(sums)
+    kept, boxes = merge(boxes, scores**2, _SAME_FIND)
+    scores, hopeful = scores[kept], np.count_nonzero(scores[kept] > _HOPELESS)
+    if hopeful:
+        boxes[:hopeful], scores[:hopeful] = _look_again(octaves, view, boxes[:hopeful], threads)
+    return boxes, scores
+
+
+def _look_again(
+    octaves: Octaves, view: View, boxes: Boxes, threads: int
+) -> tuple[Boxes, NDArray[np.float64]]:
     sizes, tilts = _second_looks(view.symmetric)
-    looks = around(centres(boxes), boxes[..., 2:] * sizes).reshape(-1, 4)
-    looks, sums = _judge(octaves, view.verifier.lenient, looks, threads, np.tile(tilts * view.tilt, len(boxes)))
+    looks = around(centres(boxes)[:, None], boxes[:, None, 2:] * sizes).reshape(-1, 4)
+    looks, sums = _judge(
+        octaves, view.verifier.lenient, looks, threads, np.tile(tilts * view.tilt, len(boxes))
+    )
     upright = looks.reshape(len(boxes), -1, 4)[:, : len(sizes) * _UPRIGHT // len(_LOOKS)]
-    boxes = around(centres(upright).mean(axis=1), np.abs(upright[..., 2:]).mean(axis=1))
-    return boxes, view.scores(sums.reshape(len(boxes), -1).mean(axis=1))
+    refined = around(centres(upright).mean(axis=1), np.abs(upright[..., 2:]).mean(axis=1))
+    return refined, view.scores(sums.reshape(len(boxes), -1).mean(axis=1))
 
 
 @functools.cache

@@ -8,13 +8,20 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from recognizer.regions import BELL, Regions, grid_squares, hessian_affine, patches_of, slopes
 from taylorboost import lanes
 from taylorboost.jit import kernel
 from taylorboost.matrices import Singles
-from taylorboost.vision.channels import EDGES, FIRST_ORIENTATION, LANES, Tables, directions, empty_tables, fill_tables
+from taylorboost.vision.channels import (
+    EDGES,
+    FIRST_ORIENTATION,
+    LANES,
+    Tables,
+    directions,
+    empty_tables,
+    fill_tables,
+)
 from taylorboost.vision.images import Image
 from taylorboost.vision.octaves import Octaves, build_octaves
 
@@ -37,7 +44,9 @@ class Described(NamedTuple):
 def _shares() -> Singles:
     """`[place, table line]`: each cell counts toward its two nearest places, by its distance."""
     middles = (np.arange(_PLACES) + 0.5) * _CELLS / _PLACES
-    shares = np.maximum(1 - np.abs(np.arange(_CELLS) + 0.5 - middles[:, None]) * _PLACES / _CELLS, 0)
+    shares = np.maximum(
+        1 - np.abs(np.arange(_CELLS) + 0.5 - middles[:, None]) * _PLACES / _CELLS, 0
+    )
     return np.pad(shares / shares.sum(axis=1, keepdims=True), [(0, 0), (1, 0)]).astype(np.float32)
 
 
@@ -48,7 +57,9 @@ def _pool(tables: Tables, shares: Singles, pooled: Singles) -> None:
         for channel in range(_CHANNELS):
             a = b = c = d = zero
             for row in range(1, LANES):
-                sums = lanes.load(tables[i, row, channel], 0, LANES) - lanes.load(tables[i, row - 1, channel], 0, LANES)
+                sums = lanes.load(tables[i, row, channel], 0, LANES) - lanes.load(
+                    tables[i, row - 1, channel], 0, LANES
+                )
                 cells = lanes.cast(sums - lanes.shifted(sums, sums), np.float32)
                 a, b = a + cells * shares[0, row], b + cells * shares[1, row]
                 c, d = c + cells * shares[2, row], d + cells * shares[3, row]
@@ -59,11 +70,15 @@ def _pool(tables: Tables, shares: Singles, pooled: Singles) -> None:
 
 def _pooled(octaves: Octaves, regions: Regions) -> Singles:
     """`[region, channel, row, column]`: the channels' means at 4×4 places."""
-    grids = np.hstack([regions[:, :2] - regions[:, 2:4] - regions[:, 4:], regions[:, 2:] * (2 / _CELLS)])
+    grids = np.hstack(
+        [regions[:, :2] - regions[:, 2:4] - regions[:, 4:], regions[:, 2:] * (2 / _CELLS)]
+    )
     pooled = np.empty((len(regions), _CHANNELS, _PLACES, _PLACES), np.float32)
     space = empty_tables(_BATCH, _CELLS, _CELLS, _CHANNELS)
     for start in range(0, len(grids), _BATCH):
-        tables = fill_tables(octaves, grids[start : start + _BATCH], _CELLS, _CELLS, space, _DIRECTIONS)
+        tables = fill_tables(
+            octaves, grids[start : start + _BATCH], _CELLS, _CELLS, space, _DIRECTIONS
+        )
         _pool(tables, _shares(), pooled[start:])
     return pooled
 
@@ -82,8 +97,14 @@ def sift(octaves: Octaves, regions: Regions) -> Singles:
 def opponent_angles(octaves: Octaves, regions: Regions) -> Singles:
     """A histogram of the angle between the two opponent colours' derivatives, by their strength."""
     blue, green, red = patches_of(octaves, regions)
-    red_green, yellow_blue = slopes((red - green) * 2**-0.5), slopes((red + green - 2 * blue) * 6**-0.5)
-    starts, counts = ANGLE_BINS * np.arange(len(regions))[:, None, None], np.zeros(len(regions) * ANGLE_BINS)
+    red_green, yellow_blue = (
+        slopes((red - green) * 2**-0.5),
+        slopes((red + green - 2 * blue) * 6**-0.5),
+    )
+    starts, counts = (
+        ANGLE_BINS * np.arange(len(regions))[:, None, None],
+        np.zeros(len(regions) * ANGLE_BINS),
+    )
     for first, second in zip(red_green, yellow_blue):
         # A derivative's sign only tells from which side the edge was crossed.
         turns = np.arctan2(first, second) * np.float32(1 / np.pi)
@@ -98,7 +119,9 @@ def layouts(octaves: Octaves, regions: Regions) -> Singles:
     pooled = _pooled(octaves, regions)
     contrast = pooled[:, EDGES].mean(axis=(1, 2))[:, None, None, None] + 10
     pooled[:, EDGES:] = np.sqrt(pooled[:, EDGES:] / contrast)
-    pooled[:, :1] = (pooled[:, :1] - pooled[:, :1].mean(axis=(2, 3), keepdims=True)) / (4 * contrast)
+    pooled[:, :1] = (pooled[:, :1] - pooled[:, :1].mean(axis=(2, 3), keepdims=True)) / (
+        4 * contrast
+    )
     colours = pooled[:, 1:EDGES] - 128
     pooled[:, 1:EDGES] = COLOUR[0] * colours / (np.abs(colours) + 20)
     return pooled.reshape(-1, LENGTHS["layout"])

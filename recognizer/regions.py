@@ -30,15 +30,24 @@ BELL = np.exp(-2.5 * (_STEPS[1:-1] ** 2 + _STEPS[1:-1, None] ** 2)).astype(np.fl
 
 
 @kernel
-def _sample_patches(original: NDArray, halvings: NDArray, layout: NDArray, regions: Regions, patches: NDArray) -> None:
-    octaves, steps = Octaves(original, halvings, layout), (lanes.arange(LANES) + 0.5) * (2 / LANES) - 1
+def _sample_patches(
+    original: NDArray, halvings: NDArray, layout: NDArray, regions: Regions, patches: NDArray
+) -> None:
+    octaves, steps = (
+        Octaves(original, halvings, layout),
+        (lanes.arange(LANES) + 0.5) * (2 / LANES) - 1,
+    )
     for i in range(len(regions)):
         x, y, across_x, across_y, down_x, down_y = regions[i]
-        pixels, height, width, scale = octave_for(octaves, abs(across_x * down_y - across_y * down_x) ** 0.5 * 2 / LANES)
+        pixels, height, width, scale = octave_for(
+            octaves, abs(across_x * down_y - across_y * down_x) ** 0.5 * 2 / LANES
+        )
         for row in range(LANES):
             down = lanes.lane(steps, row)
             xs, ys = steps * across_x + (x + down * down_x), steps * across_y + (y + down * down_y)
-            for channel, values in enumerate(sample(pixels, height, width, xs * scale - 0.5, ys * scale - 0.5)):
+            for channel, values in enumerate(
+                sample(pixels, height, width, xs * scale - 0.5, ys * scale - 0.5)
+            ):
                 lanes.store(patches[channel, i, row], 0, values)
 
 
@@ -54,12 +63,17 @@ def slopes(patches: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[n
     if not patches.size:
         return patches[:, 1:-1, 1:-1], patches[:, 1:-1, 1:-1]
     column = patches.reshape(-1, LANES)
-    across, down = (cv2.Sobel(column, -1, *order).reshape(patches.shape)[:, 1:-1, 1:-1] for order in ((1, 0), (0, 1)))
+    across, down = (
+        cv2.Sobel(column, -1, *order).reshape(patches.shape)[:, 1:-1, 1:-1]
+        for order in ((1, 0), (0, 1))
+    )
     return across, down  # type: ignore[return-value]
 
 
 def _hessian(level: NDArray, sigma: float) -> NDArray:
-    xx, yy, xy = (cv2.Sobel(level, -1, *order, scale=sigma**2 / 4) for order in ((2, 0), (0, 2), (1, 1)))
+    xx, yy, xy = (
+        cv2.Sobel(level, -1, *order, scale=sigma**2 / 4) for order in ((2, 0), (0, 2), (1, 1))
+    )
     return cv2.subtract(cv2.multiply(xx, yy), cv2.multiply(xy, xy))
 
 
@@ -69,8 +83,14 @@ def _top(before: NDArray, at: NDArray, after: NDArray) -> NDArray:
 
 def blobs(image: Image) -> NDArray[np.float64]:
     """x, y and σ at the strongest maxima, over place and scale, of the Hessian's determinant."""
-    level: NDArray = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).astype(np.float32), (0, 0), 1.5)
-    sigmas, found, step = _FIRST_SIGMA * 2 ** (np.arange(_LEVELS + 2) / _LEVELS), [np.empty((0, 4))], 1
+    level: NDArray = cv2.GaussianBlur(
+        cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).astype(np.float32), (0, 0), 1.5
+    )
+    sigmas, found, step = (
+        _FIRST_SIGMA * 2 ** (np.arange(_LEVELS + 2) / _LEVELS),
+        [np.empty((0, 4))],
+        1,
+    )
     while min(level.shape) >= 12:
         levels = [level]
         for extra in np.sqrt(np.diff(sigmas**2)):
@@ -82,9 +102,18 @@ def blobs(image: Image) -> NDArray[np.float64]:
             peaks = ((here >= highest) & (here > _LEAST_STRENGTH))[2:-2, 2:-2]
             y, x = np.array(np.divmod(np.flatnonzero(peaks), peaks.shape[1])) + 2
             at = here[y, x]
-            across, down = _top(here[y, x - 1], at, here[y, x + 1]), _top(here[y - 1, x], at, here[y + 1, x])
-            sigma = sigmas[k] * 2 ** (_top(strengths[k - 1][y, x], at, strengths[k + 1][y, x]) / _LEVELS)
-            found.append(np.column_stack([(x + across) * step + 0.5, (y + down) * step + 0.5, sigma * step, at]))
+            across, down = (
+                _top(here[y, x - 1], at, here[y, x + 1]),
+                _top(here[y - 1, x], at, here[y + 1, x]),
+            )
+            sigma = sigmas[k] * 2 ** (
+                _top(strengths[k - 1][y, x], at, strengths[k + 1][y, x]) / _LEVELS
+            )
+            found.append(
+                np.column_stack(
+                    [(x + across) * step + 0.5, (y + down) * step + 0.5, sigma * step, at]
+                )
+            )
         level, step = np.ascontiguousarray(levels[_LEVELS][::2, ::2]), 2 * step
     rows = np.vstack(found)
     return rows[np.argsort(-rows[:, 3], kind="stable")[:MOST_BLOBS], :3]
@@ -102,7 +131,10 @@ def hessian_affine(image: Image, octaves: Octaves) -> Regions:
 
     for _ in range(_ADAPTATIONS):
         across, down = slopes(patches_of(octaves, regions(unsettled, _ADAPTING_REACH)).sum(axis=0))
-        xx, xy, yy = (np.einsum("nij,nij,ij->n", a, b, BELL).astype(float) for a, b in ((across, across), (across, down), (down, down)))
+        xx, xy, yy = (
+            np.einsum("nij,nij,ij->n", a, b, BELL).astype(float)
+            for a, b in ((across, across), (across, down), (down, down))
+        )
         xx, yy = xx + 1, yy + 1
         size = np.sqrt(np.maximum(xx * yy - xy * xy, 1e-6))
         stretch, shear = np.sqrt(yy / size), -xy / np.sqrt(yy * size)
@@ -118,7 +150,14 @@ def grid_squares(height: int, width: int, sides: tuple[float, ...], overlap: flo
     """Squares of these sides, `1 / overlap` of a side apart."""
     found = []
     for side in sides:
-        xs, ys = (np.linspace(min(side, n) / 2, n - min(side, n) / 2, max(round((n - side) * overlap / side), 0) + 1) for n in (width, height))
+        xs, ys = (
+            np.linspace(
+                min(side, n) / 2,
+                n - min(side, n) / 2,
+                max(round((n - side) * overlap / side), 0) + 1,
+            )
+            for n in (width, height)
+        )
         places = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
         found.append(np.hstack([places, np.tile([side / 2, 0, 0, side / 2], (len(places), 1))]))
     return np.vstack(found)

@@ -33,19 +33,28 @@ def room(width: int, height: int, seed: int = 0) -> Image:
     for shelf in range(height // 4, height + 1, height // 4):
         x = 0
         while x < width:
-            thick, tall = int(rng.integers(height // 50, height // 18)), int(rng.uniform(0.11, 0.2) * height)
+            thick, tall = (
+                int(rng.integers(height // 50, height // 18)),
+                int(rng.uniform(0.11, 0.2) * height),
+            )
             if rng.random() < 0.7:
-                cv2.rectangle(image, (x, shelf - tall, thick, tall), rng.integers(70, 190, 3).tolist(), -1)
+                cv2.rectangle(
+                    image, (x, shelf - tall, thick, tall), rng.integers(70, 190, 3).tolist(), -1
+                )
             x += thick + 1
         cv2.rectangle(image, (0, shelf - 4, width, 7), (70, 100, 140), -1)
     return np.asarray(cv2.GaussianBlur(image, (0, 0), 1.0), np.uint8)
 
 
-def place_portrait(image: Image, placing: Placing, tint: tuple[float, ...] = (1, 1, 1)) -> list[float]:
+def place_portrait(
+    image: Image, placing: Placing, tint: tuple[float, ...] = (1, 1, 1)
+) -> list[float]:
     """Draws it in place, and returns the face's box."""
     x, y, side, tilt = placing
     scale = side / FACE_SIDE
-    card = cv2.resize(PORTRAIT[:480, 70:460], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    card = cv2.resize(
+        PORTRAIT[:480, 70:460], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA
+    )
     centre = (FACE_CENTRE - (70, 0)) * scale
     matrix = cv2.getRotationMatrix2D(tuple(centre), tilt, 1)
     matrix[:, 2] += (x, y) - centre
@@ -56,7 +65,13 @@ def place_portrait(image: Image, placing: Placing, tint: tuple[float, ...] = (1,
 
 def photo() -> tuple[Image, list[list[float]]]:
     image = room(720, 400)
-    placings = [(140, 170, 100, 3), (370, 130, 64, -8), (560, 220, 80, 6), (350, 320, 36, 0), (650, 60, 30, -4)]
+    placings = [
+        (140, 170, 100, 3),
+        (370, 130, 64, -8),
+        (560, 220, 80, 6),
+        (350, 320, 36, 0),
+        (650, 60, 30, -4),
+    ]
     return image, [place_portrait(image, placing) for placing in placings]
 
 
@@ -74,11 +89,17 @@ def three_faces(image: Image, time: float) -> list[list[float]]:
         (200 + 90 * math.sin(time), 290, 40 + 5 * math.sin(2 * time), 6),
     ]
     tints = (1, 1, 1), (0.8, 0.95, 1.1), (1.1, 1.05, 0.95)
-    return [place_portrait(image, (x * unit, y * unit, s * unit, t), c) for (x, y, s, t), c in zip(placings, tints)]
+    return [
+        place_portrait(image, (x * unit, y * unit, s * unit, t), c)
+        for (x, y, s, t), c in zip(placings, tints)
+    ]
 
 
 def film(
-    path: Path, size: tuple[int, int], frames: int, stage: Callable[[Image, float], list[list[float]]]
+    path: Path,
+    size: tuple[int, int],
+    frames: int,
+    stage: Callable[[Image, float], list[list[float]]],
 ) -> list[list[list[float]]]:
     """Writes a clip, and returns each frame's boxes."""
     background, truth = room(*size), []
@@ -90,7 +111,9 @@ def film(
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[1] / "videos")
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=Path(__file__).parents[1] / "videos"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -101,7 +124,9 @@ def run(args: argparse.Namespace) -> None:
     truth = film(args.folder / "clip.avi", (480, 320), 120, one_face)
     write_lines((csv_line(rounded(box)) for [box] in truth), args.folder / "clip.txt")
     truth = film(args.folder / "crowd.mp4", (640, 360), 120, three_faces)
-    rows = (mot_line(t, i, box, 1) for t, boxes in enumerate(truth) for i, box in enumerate(boxes, 1))
+    rows = (
+        mot_line(t, i, box, 1) for t, boxes in enumerate(truth) for i, box in enumerate(boxes, 1)
+    )
     write_lines(rows, args.folder / "crowd-mot.txt")
 
 

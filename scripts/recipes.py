@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from detector import Detector
@@ -49,25 +48,34 @@ def walls(paths: list[Path], side: int = 6) -> list[Scene]:
 
 
 def pedestrian(data: Path) -> Recipe:
-    scenes = crops(data / "pedestrians/train/positives", (12, 16, 40, 96))
+    scenes = crops(
+        data / "pedestrians/train/positives", (11, 11, 42, 101)
+    )  # with a little room above the head
     scenes += map(Scene, pictures(data / "backgrounds/no-people"))
     scenes += walls(pictures(data / "cars/road-train"))
-    variation = Variation(tilt=2.5, warp=0.04, occlusion=0.15, blur=1.3)
+    for streets in ("background", "car", "bike"):
+        scenes += map(Scene, pictures(data / "graz02/train" / streets))
+    variation = Variation(tilt=2.5, occlusion=0.1, blur=1.4, light=0.45, hue=0.8)
     return scenes, Settings(effort=float(os.environ.get("EF", 8)), variation=variation, min_size=50)
 
 
 def car(data: Path) -> Recipe:
-    rng = np.random.default_rng(0)
     scenes = crops(data / "cars/train/positives", (0, 0, 100, 40))
-    for path in pictures(data / "cars/road-train/positives"):
-        width = round(64 * rng.uniform(1.15, 1.7))  # the crops were squeezed into squares
-        scenes.append(Scene(np.asarray(cv2.resize(read_image(path), (width, 64))), as_boxes((0, 0, width, 64)), is_crop=True))
-    scenes += walls(pictures(data / "cars/train/negatives")) + walls(pictures(data / "cars/road-train/negatives"))
+    scenes += crops(data / "cars/road-train/positives", (0, 8, 64, 48))  # cars are wider than tall
+    scenes += walls(pictures(data / "cars/train/negatives")) + walls(
+        pictures(data / "cars/road-train/negatives")
+    )
     scenes += map(Scene, pictures(data / "graz02/train/background"))
-    settings = Settings(effort=float(os.environ.get("EF", 4)), variation=Variation(tilt=2, blur=1.2), min_size=32, aspects=(1.4, 2.5))
-    rough = Detector([train(scenes, "car", dataclasses.replace(settings, effort=0.7)).model])
+    settings = Settings(
+        effort=float(os.environ.get("EF", 4)),
+        variation=Variation(tilt=2, warp=0.07, blur=1.2),
+        min_size=32,
+        aspects=(4 / 3, 2.5),
+        haste=3.5,
+    )
+    rough = Detector([train(scenes, "car", dataclasses.replace(settings, effort=0.5)).model])
     for path in pictures(data / "backgrounds"):  # they show cars, which must not be mined
-        scenes.append(Scene(path, ignored=rough.detect(path, min_size=16, threshold=0.75).boxes))
+        scenes.append(Scene(path, ignored=rough.detect(path, min_size=16, threshold=0.5).boxes))
     return scenes, settings
 
 

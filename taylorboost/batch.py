@@ -74,8 +74,14 @@ def run_batch(
     """Write the records of `names()`, which is called more than once in place of keeping a list."""
     total = sum(1 for _ in names())
     with contextlib.ExitStack() as stack:
-        resumable = output is not None and not (Path(output).exists() and not Path(output).is_file())
-        journal = stack.enter_context(Journal(output, job.fingerprint, names())) if output and resumable else None
+        resumable = output is not None and not (
+            Path(output).exists() and not Path(output).is_file()
+        )
+        journal = (
+            stack.enter_context(Journal(output, job.fingerprint, names()))
+            if output and resumable
+            else None
+        )
         done = journal.done if journal else 0
         waiting = itertools.islice(names(), done, None)
         if scheduler:
@@ -106,5 +112,8 @@ def write_lines(lines: Iterable[str], output: str | os.PathLike[str] | None) -> 
         for line in lines:
             print(line, flush=True)
         return
-    with atomically(output) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+    with (
+        atomically(output) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
         file.writelines(line + "\n" for line in lines)

@@ -92,14 +92,20 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
 
 def add_batch(parser: argparse.ArgumentParser) -> None:
     add_threads(parser)
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="spread the files over a Dask cluster")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="spread the files over a Dask cluster"
+    )
 
 
 def add_marking(parser: argparse.ArgumentParser, blur: bool = False) -> None:
     several = ", or a folder for several inputs" * blur
-    parser.add_argument("--draw", metavar="PATH", help=f"write a copy with the boxes drawn{several}")
+    parser.add_argument(
+        "--draw", metavar="PATH", help=f"write a copy with the boxes drawn{several}"
+    )
     if blur:
-        parser.add_argument("--blur", metavar="PATH", help=f"write a copy with the objects hidden{several}")
+        parser.add_argument(
+            "--blur", metavar="PATH", help=f"write a copy with the objects hidden{several}"
+        )
     parser.add_argument("--show", action="store_true", help="show the boxes in a window; q quits")
 
 
@@ -121,12 +127,16 @@ def add_loss(parser: argparse.ArgumentParser) -> None:
         help="laplace (default), cboost, canonical-logistic, logistic, exponential or tangent; "
         "or AdaBoost, GentleBoost, GradientBoost, LogitBoost or TangentBoost",
     )
-    parser.add_argument("--order", choices=("quad", "grad"), help="QuadBoost (default) or GradBoost")
+    parser.add_argument(
+        "--order", choices=("quad", "grad"), help="QuadBoost (default) or GradBoost"
+    )
 
 
 def add_output(parser: argparse.ArgumentParser, *formats: str) -> None:
     options: dict[str, Any] = {"choices": formats, "type": str.lower}
-    parser.add_argument("--format", help=f"default: by the suffix of -o, or else {formats[0]}", **options)
+    parser.add_argument(
+        "--format", help=f"default: by the suffix of -o, or else {formats[0]}", **options
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="in place of standard output")
     parser.set_defaults(formats=formats)
 

@@ -28,7 +28,9 @@ def on_cluster(job: Job, names: Iterable[str], address: str) -> Generator[Answer
     try:
         import distributed
     except ImportError:
-        raise ValueError("--scheduler needs Dask: install TaylorBoost with its extra, .[dask]") from None
+        raise ValueError(
+            "--scheduler needs Dask: install TaylorBoost with its extra, .[dask]"
+        ) from None
     try:
         client = distributed.Client(address, timeout=_TIMEOUT, set_as_default=False)
     except OSError:

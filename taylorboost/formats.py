@@ -27,4 +27,6 @@ def rounded(box: Iterable[float]) -> list[float]:
 
 def mot_line(frame: int, identity: int, box: list[float], score: float) -> str:
     """MOTChallenge counts frames and pixels from 1."""
-    return csv_line([frame + 1, identity, *rounded((box[0] + 1, box[1] + 1, *box[2:])), score, -1, -1, -1])
+    return csv_line(
+        [frame + 1, identity, *rounded((box[0] + 1, box[1] + 1, *box[2:])), score, -1, -1, -1]
+    )

@@ -40,7 +40,9 @@ class Journal:
         heading, found = _HEADING + fingerprint.encode() + b"\n", self._file.readline(1000)
         if not (found.startswith(_HEADING) or _HEADING.startswith(found)):
             self._file.close()
-            raise ValueError(f"{self._path}: this file is in the way; move it, or choose another output")
+            raise ValueError(
+                f"{self._path}: this file is in the way; move it, or choose another output"
+            )
         self._file.truncate(self._replay(iter(names)) if found == heading else 0)
         if found != heading:
             self._file.write(heading)

@@ -233,7 +233,9 @@ def load_like(e: _Emitter, array: Any, position: Any, like: Any) -> Any:
 
 
 @_operation(
-    lambda array, _, lanes: types.none if array.is_c_contig and array.dtype == lanes.dtype else None,
+    lambda array, _, lanes: (
+        types.none if array.is_c_contig and array.dtype == lanes.dtype else None
+    ),
     *(types.Array, types.Integer, Lanes),
 )
 def store(e: _Emitter, array: Any, position: Any, lanes: Any) -> Any:
@@ -367,7 +369,9 @@ def zipped(e: _Emitter, first: Any, second: Any) -> Any:
 
 
 @_operation(
-    lambda array, *rest: types.none if array.is_c_contig and array.dtype == rest[-1].dtype else None,
+    lambda array, *rest: (
+        types.none if array.is_c_contig and array.dtype == rest[-1].dtype else None
+    ),
     *(types.Array, types.Integer, types.IntegerLiteral, types.IntegerLiteral, Lanes),
 )
 def scatter(e: _Emitter, array: Any, position: Any, stride: Any, run: Any, lanes: Any) -> Any:

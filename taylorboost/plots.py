@@ -12,7 +12,9 @@ from taylorboost.files import PathLike, atomically
 
 
 @contextlib.contextmanager
-def figure(path: PathLike, columns: int, rows: int = 1, size: tuple[float, float] = (5.2, 3.8)) -> Iterator[list[Any]]:
+def figure(
+    path: PathLike, columns: int, rows: int = 1, size: tuple[float, float] = (5.2, 3.8)
+) -> Iterator[list[Any]]:
     """Gives the panels, each of `size` inches, and saves the figure in the format of its suffix."""
     whole = Figure((size[0] * columns, size[1] * rows), dpi=100, layout="constrained")
     panels = list(whole.subplots(rows, columns, squeeze=False).flat)

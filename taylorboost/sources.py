@@ -9,13 +9,26 @@ from pathlib import Path
 from taylorboost.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, check_outputs, files_in
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
-_KEPT_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".mp4", ".mov", ".webm"}
+_KEPT_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".webp",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".mp4",
+    ".mov",
+    ".webm",
+}
 
 
 class Sources:
     """Files as they were named, and folders in depth. Names keep the form that they were given in."""
 
-    def __init__(self, given: Sequence[str], suffixes: Collection[str], whole_folders: bool = False) -> None:
+    def __init__(
+        self, given: Sequence[str], suffixes: Collection[str], whole_folders: bool = False
+    ) -> None:
         """With `whole_folders`, a folder with none of the suffixes is itself a source."""
         self._given, self._suffixes, self._whole_folders = given, suffixes, whole_folders
         self._start, self._skipped = Path.cwd(), list[Path]()
@@ -27,11 +40,15 @@ class Sources:
             return
         empty = True
         for found in files_in(name, self._suffixes):
-            if not any(self.locate(found).resolve().is_relative_to(skipped) for skipped in self._skipped):
+            if not any(
+                self.locate(found).resolve().is_relative_to(skipped) for skipped in self._skipped
+            ):
                 empty = False
                 yield found
         if empty and not self._whole_folders:
-            raise ValueError(f"{name}: the folder holds no pictures or videos that can be used here")
+            raise ValueError(
+                f"{name}: the folder holds no pictures or videos that can be used here"
+            )
         if empty:
             yield name
 
@@ -42,7 +59,11 @@ class Sources:
     def files(self) -> Iterator[str]:
         """Every file that will be read, the frames in a whole folder included."""
         for name in self():
-            yield from files_in(name, IMAGE_SUFFIXES) if self._whole_folders and Path(name).is_dir() else [name]
+            yield from (
+                files_in(name, IMAGE_SUFFIXES)
+                if self._whole_folders and Path(name).is_dir()
+                else [name]
+            )
 
     def locate(self, name: str) -> Path:
         """Valid in any working folder, such as a Dask worker's."""
@@ -60,7 +81,11 @@ class Sources:
             if path.suffix.lower() in MEDIA_SUFFIXES:
                 raise ValueError(f"{target}: for several inputs, name a folder")
         roots = [Path(os.path.abspath(name)) for name in self._given]  # noqa: PTH100 (keeps links)
-        base = Path(os.path.commonpath([r if r.is_dir() and not self.is_single else r.parent for r in roots]))
+        base = Path(
+            os.path.commonpath(
+                [r if r.is_dir() and not self.is_single else r.parent for r in roots]
+            )
+        )
         copies = Copies(path, base)
         if any(path.is_relative_to(root.resolve()) for root in roots):
             if path.is_dir() and next(files_in(path, MEDIA_SUFFIXES), None):
@@ -82,7 +107,9 @@ class Copies:
         copy = self._target / Path(os.path.abspath(source)).relative_to(self._base)  # noqa: PTH100
         if copy.suffix.lower() in _KEPT_SUFFIXES:
             return copy
-        return copy.with_name(copy.name + (".jpg" if copy.suffix.lower() in IMAGE_SUFFIXES else ".mp4"))
+        return copy.with_name(
+            copy.name + (".jpg" if copy.suffix.lower() in IMAGE_SUFFIXES else ".mp4")
+        )
 
     def __repr__(self) -> str:
         return str(self._target)

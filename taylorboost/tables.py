@@ -40,7 +40,7 @@ def read_text(path: PathLike, most: int = MAX_TEXT_BYTES) -> str:
 def read_lines(path: PathLike, most: int = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
     """The numbered lines that are neither blank nor comments."""
     lines = enumerate(io.StringIO(read_text(path, most), newline=None), 1)
-    kept = [(n, line.strip("\n\x1a ")) for n, line in lines if line.strip(" \t\n\x1a,;\"\xa0")]
+    kept = [(n, line.strip("\n\x1a ")) for n, line in lines if line.strip(' \t\n\x1a,;"\xa0')]
     if any(len(line) > _LONGEST_LINE for _, line in kept):
         raise ValueError(f"{path}: a line is over the limit of {_LONGEST_LINE:,} characters")
     return [(n, line) for n, line in kept if not line.startswith(("# ", "//"))]
@@ -85,4 +85,8 @@ def to_number(cell: str, where: str) -> float:
 
 def as_cell(text: str) -> str:
     """Text that a spreadsheet will not take for a formula."""
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+    return (
+        "'" + text
+        if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+        else text
+    )

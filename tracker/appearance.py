@@ -12,7 +12,7 @@ from taylorboost.jit import inlined, kernel
 from taylorboost.matrices import Singles
 from tracker.colours import ColourModel, Colours, colours_of
 from tracker.ensemble import WINDOWS, Ensemble
-from tracker.features import MAPS, Pose, Surroundings, pooled
+from tracker.features import Pose, Surroundings, pooled
 from tracker.spectra import OFFSETS, POINTS, SIDE
 from tracker.template import Template
 
@@ -68,7 +68,16 @@ def _peak(scores: Singles) -> tuple[int, int, float, float]:
 
 
 @kernel
-def _examples(scores: Singles, cues: Singles, y: int, x: int, width: float, height: float, rival: float, out: Singles) -> None:
+def _examples(
+    scores: Singles,
+    cues: Singles,
+    y: int,
+    x: int,
+    width: float,
+    height: float,
+    rival: float,
+    out: Singles,
+) -> None:
     """The cues at (y, x), then at the best windows that overlap none of those before them."""
     for window in range(WINDOWS):
         for cue in range(len(cues)):
@@ -85,12 +94,17 @@ RIVAL = 0.2
 
 
 class Appearance:
-    def __init__(self, frame: np.ndarray, pose: Pose, loss: Loss, order: str, weighting: str) -> None:
+    def __init__(
+        self, frame: np.ndarray, pose: Pose, loss: Loss, order: str, weighting: str
+    ) -> None:
         stretch = math.sqrt(min(max(pose.width / pose.height, 1 / LONGEST), LONGEST))
         self._sides = OBJECT_POINTS * stretch, OBJECT_POINTS / stretch
         self.span = POINTS / self._sides[0], POINTS / self._sides[1]
         """The search window's sides, as multiples of the object's."""
-        self._template, self._anchor = Template(*self._sides, PEAK, RIDGE), Template(*self._sides, QPEAK, QRIDGE)
+        self._template, self._anchor = (
+            Template(*self._sides, PEAK, RIDGE),
+            Template(*self._sides, QPEAK, QRIDGE),
+        )
         self.colour_model = ColourModel(*self._sides)
         self._gains = np.array([G0, G1, GA0, GA1, GI, GC, GH], np.float32)[:, None, None]
         distances = (OFFSETS**2 + OFFSETS[:, None] ** 2) / (PULL_REACH * OBJECT_POINTS) ** 2
@@ -102,7 +116,9 @@ class Appearance:
         self._frames = self._anchored = 1
         cues = self._cues(spectrum, self.colour_model.likelihoods(colours))
         self._usual_support = 0.7 * max(float(self._support(cues)[_CENTRE, _CENTRE]), 0.01)
-        self.ensemble = Ensemble(loss, order, weighting, self._examples(cues.sum(axis=0), cues, 0, 0))
+        self.ensemble = Ensemble(
+            loss, order, weighting, self._examples(cues.sum(axis=0), cues, 0, 0)
+        )
 
     def _window(self, frame: np.ndarray, pose: Pose) -> tuple[Surroundings, Singles, Colours]:
         surroundings = Surroundings(frame, pose, *self.span, pose.size / (4 * OBJECT_POINTS))
@@ -111,7 +127,10 @@ class Appearance:
 
     def _cues(self, spectrum: Singles, likelihoods: Singles) -> Singles:
         cues, responses = np.empty((7, SIDE, SIDE), "f"), np.empty((SIDE, 4, SIDE), "f")
-        templates = [(self._template.spectrum, _TEMPLATE_CUES), (self._anchor.spectrum, _ANCHOR_CUES)]
+        templates = [
+            (self._template.spectrum, _TEMPLATE_CUES),
+            (self._anchor.spectrum, _ANCHOR_CUES),
+        ]
         self._template.responses(spectrum, templates, responses)
         cues[:4] = responses.swapaxes(0, 1)
         self.colour_model.cues(likelihoods, cues[4:])
@@ -130,7 +149,17 @@ class Appearance:
         support = self._support(cues) / self._usual_support
         y, x, across, down = _peak(scores + self._pull if expected else support)
         found = pose.moved(across / self._sides[0], down / self._sides[1])
-        return Sighting(found, (across, down), float(scores[y, x]), float(support[y, x]), scores, cues, spectrum, colours, surroundings)
+        return Sighting(
+            found,
+            (across, down),
+            float(scores[y, x]),
+            float(support[y, x]),
+            scores,
+            cues,
+            spectrum,
+            colours,
+            surroundings,
+        )
 
     def redirected(self, sighting: Sighting, pose: Pose) -> Sighting:
         """The same upright window, with the object taken to lie elsewhere in it."""
@@ -139,19 +168,33 @@ class Appearance:
         return sighting._replace(pose=pose, offset=(across, down))
 
     def score_map(self, sighting: Sighting) -> tuple[Singles, Pose]:
-        x, y, width, height, angle = sighting.pose.moved(*(-o / side for o, side in zip(sighting.offset, self._sides)))
-        return sighting.scores[:POINTS, :POINTS], Pose(x, y, width * self.span[0], height * self.span[1], angle)
+        x, y, width, height, angle = sighting.pose.moved(
+            *(-o / side for o, side in zip(sighting.offset, self._sides))
+        )
+        return sighting.scores[:POINTS, :POINTS], Pose(
+            x, y, width * self.span[0], height * self.span[1], angle
+        )
 
     def learn(self, sighting: Sighting, trust: float) -> None:
         self._frames += 1
         rate = trust * max(TEMPLATE_RATE, 1 / (self._frames + EARLY))
-        self.ensemble.learn(self._examples(sighting.scores.copy(), sighting.cues, *map(round, sighting.offset)), trust)
+        self.ensemble.learn(
+            self._examples(sighting.scores.copy(), sighting.cues, *map(round, sighting.offset)),
+            trust,
+        )
         self._template.learn(sighting.spectrum, *sighting.offset, rate, STEPS)
         if sighting.support > SUPPORT:
             self._anchored += 1
-            self._usual_support += max(1 / (self._anchored + 2), UR) * (sighting.support - 1) * self._usual_support
+            self._usual_support += (
+                max(1 / (self._anchored + 2), UR) * (sighting.support - 1) * self._usual_support
+            )
             if self._anchored % 2:
-                self._anchor.learn(sighting.spectrum, *sighting.offset, 2 * max(QRATE, 1 / (self._anchored + QEARLY)), STEPS)
+                self._anchor.learn(
+                    sighting.spectrum,
+                    *sighting.offset,
+                    2 * max(QRATE, 1 / (self._anchored + QEARLY)),
+                    STEPS,
+                )
         self.colour_model.learn(sighting.colours, *sighting.offset, trust * COLOUR_RATE)
 
     def _examples(self, scores: Singles, cues: Singles, across: int, down: int) -> Singles:

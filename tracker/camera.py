@@ -35,7 +35,9 @@ class LiveSource:
     """A camera by its number or device, a stream's URL, or a clip, which plays at its own speed."""
 
     def __init__(self, source: str) -> None:
-        self.name = f"camera {source}" if source.isdecimal() or source.startswith("/dev/video") else source
+        self.name = (
+            f"camera {source}" if source.isdecimal() or source.startswith("/dev/video") else source
+        )
         self._is_file = self.name == source and "://" not in source
         if self.name == source:
             self._frames = _clip_frames(Clip(source))

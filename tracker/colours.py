@@ -41,7 +41,9 @@ def _quantise(tables: Tables, colours: Colours) -> None:
 
 
 @kernel
-def _count(colours: Colours, x: float, y: float, width: float, height: float, reach: float, counts: Singles) -> None:
+def _count(
+    colours: Colours, x: float, y: float, width: float, height: float, reach: float, counts: Singles
+) -> None:
     """Rows 0 and 1 take the object's two halves, weighted to its middle, and row 2 its surround."""
     for row in range(CELLS - 1):
         dy = (row - POINTS) / 2 - y
@@ -49,8 +51,14 @@ def _count(colours: Colours, x: float, y: float, width: float, height: float, re
             dx = (column - POINTS) / 2 - x
             u, v = 2 * dx / width, 2 * dy / height
             if u * u + v * v < 1.1:
-                counts[int((v if height >= width else u) > 0), colours[row, column]] += 1.1 - u * u - v * v
-            elif (u * u > 1.1 or v * v > 1.1) and abs(dx) < width / 2 + reach and abs(dy) < height / 2 + reach:
+                counts[int((v if height >= width else u) > 0), colours[row, column]] += (
+                    1.1 - u * u - v * v
+                )
+            elif (
+                (u * u > 1.1 or v * v > 1.1)
+                and abs(dx) < width / 2 + reach
+                and abs(dy) < height / 2 + reach
+            ):
                 counts[2, colours[row, column]] += 1
 
 
@@ -60,7 +68,11 @@ def _look_up(colours: Colours, shares: Singles, prior: float, likelihoods: Singl
     for row in range(CELLS):
         for column in range(CELLS):
             colour = colours[row, column]
-            first, second, surround = shares[0, colour], shares[1, colour], shares[2, colour] + 2 * prior
+            first, second, surround = (
+                shares[0, colour],
+                shares[1, colour],
+                shares[2, colour] + 2 * prior,
+            )
             first, second = first + prior, second + prior
             likelihoods[0, row, column] = (first + second) / (first + second + 2 * surround)
             likelihoods[1, row, column] = first / (first + second / 2 + surround)
@@ -113,6 +125,7 @@ class ColourModel:
     def cues(self, likelihoods: Singles, out: Singles) -> None:
         """For a box at each point: its mean likelihood, that less its surround's, and its halves'."""
         inner, outer, first, second = (
-            multiply(multiply(rows, likelihoods[which]), columns) for which, rows, columns in self._means
+            multiply(multiply(rows, likelihoods[which]), columns)
+            for which, rows, columns in self._means
         )
         out[0], out[1], out[2] = inner, inner - outer, np.sqrt(first * second)

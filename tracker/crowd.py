@@ -72,22 +72,30 @@ class MultiTracker:
             sizes = "{}×{} to {}×{}".format(*self._shape[1::-1], *image.shape[1::-1])
             raise ValueError(f"the frame size changed from {sizes}")
         self._shape, self._frames, self.detections = image.shape, self._frames + 1, None
-        run_all(lambda each: each.predict(image, MOST_CARRIED * self._every), self.trajectories, threads)
+        run_all(
+            lambda each: each.predict(image, MOST_CARRIED * self._every), self.trajectories, threads
+        )
         if (self._frames - 1) % self._every == 0:
             self.detections = self.detector.detect(image, *self._sizes, WEAK * self._threshold)
             self._assign(image, self.detections)
         boxes = as_boxes([each.box for each in self.trajectories])
         seen = np.array([each.unseen < self._every for each in self.trajectories], bool)
-        overlaps = intersection(boxes[:, None], boxes) / area(boxes)[:, None] * (1 - np.eye(len(boxes)))
+        overlaps = (
+            intersection(boxes[:, None], boxes) / area(boxes)[:, None] * (1 - np.eye(len(boxes)))
+        )
         for each, covered in zip(self.trajectories, (overlaps * seen).max(axis=1, initial=0)):
             each.finish_frame(image, covered > COVERED)
         inside = intersection(boxes, as_boxes((0, 0, *image.shape[1::-1]))) / area(boxes)
-        self.trajectories = [each for each, share in zip(self.trajectories, inside) if self._lives(each, share)]
+        self.trajectories = [
+            each for each, share in zip(self.trajectories, inside) if self._lives(each, share)
+        ]
         return [self._track(each) for each in self.trajectories if self._is_shown(each)]
 
     def add(self, frame: Any, box: Box) -> int:
         """Also follow whatever is in this box of the last frame, for good. Returns its number."""
-        trajectory = Trajectory(as_image(frame), np.array(box, float), "object", 1.0, self._method, by_hand=True)
+        trajectory = Trajectory(
+            as_image(frame), np.array(box, float), "object", 1.0, self._method, by_hand=True
+        )
         trajectory.number = next(self._numbers)
         self.trajectories.append(trajectory)
         return trajectory.number
@@ -108,13 +116,22 @@ class MultiTracker:
             columns = np.flatnonzero(free & offered)
             if not tracks or not len(columns):
                 continue
-            fits = np.array([each.fit(found[columns], signatures[columns], offered is strong) for each in tracks])
+            fits = np.array(
+                [
+                    each.fit(found[columns], signatures[columns], offered is strong)
+                    for each in tracks
+                ]
+            )
             for row, column in zip(*linear_sum_assignment(fits, maximize=True)):
                 if fits[row, column] > 0:
                     index = columns[column]
-                    tracks[row].correct(found.boxes[index], float(found.scores[index]), signatures[index])
+                    tracks[row].correct(
+                        found.boxes[index], float(found.scores[index]), signatures[index]
+                    )
                     free[index] = False
-        taken = as_boxes([each.box for each in self.trajectories if each.by_hand or not each.unseen])
+        taken = as_boxes(
+            [each.box for each in self.trajectories if each.by_hand or not each.unseen]
+        )
         for index in np.flatnonzero(free & (found.scores >= START * self._threshold)):
             if iou(found.boxes[index], taken).max(initial=0) < 0.4:
                 start = found.boxes[index], str(found.labels[index]), float(found.scores[index])
@@ -132,7 +149,9 @@ class MultiTracker:
     def _is_shown(self, each: Trajectory) -> bool:
         if each.by_hand:
             return each.is_carried
-        allowed = min(MOST_CARRIED if each.is_carried else COAST * each.is_covered, each.hits / 2) + 0.99
+        allowed = (
+            min(MOST_CARRIED if each.is_carried else COAST * each.is_covered, each.hits / 2) + 0.99
+        )
         return bool(each.number) and each.unseen <= allowed * self._every
 
     @staticmethod

@@ -36,17 +36,24 @@ class Ensemble:
     def score(self, cues: Singles) -> Singles:
         """Of the windows whose cues lie along the first axis: 0 as a usual rival, 1 as the object."""
         scale = 1 / max(self.weights @ self._lead, 1e-2)
-        return np.einsum("k,k...->...", scale * self.weights, cues) - scale * (self.weights @ self._rival)
+        return np.einsum("k,k...->...", scale * self.weights, cues) - scale * (
+            self.weights @ self._rival
+        )
 
     def learn(self, cues: Singles, trust: float) -> None:
         first = WINDOWS * (1 + (self._frames - 1) % (FRAMES - 1)) if self._frames else 0
         self._frames += 1
-        rate, rival = np.float32(trust * max(USUAL_RATE, 1 / self._frames)), cues[:, 1:].mean(axis=1)
+        rate, rival = (
+            np.float32(trust * max(USUAL_RATE, 1 / self._frames)),
+            cues[:, 1:].mean(axis=1),
+        )
         self._rival += rate * (rival - self._rival)
         self._lead += rate * (cues[:, 0] - rival - self._lead)
         if self._weighting == "equal" or (self._weighting == "frozen" and self._frames > 1):
             return
-        self._pool[:, first : first + WINDOWS] = cues - cues[:, :2].mean(axis=1, keepdims=True) * CENTRE
+        self._pool[:, first : first + WINDOWS] = (
+            cues - cues[:, :2].mean(axis=1, keepdims=True) * CENTRE
+        )
         self._importance[first : first + WINDOWS] = 1 / (WINDOWS - 1)
         self._importance[first] = 1
         self._retrain()
@@ -54,7 +61,9 @@ class Ensemble:
     def _retrain(self) -> None:
         """Start from the last frame's ensemble, drawn back toward equal weights."""
         weights = self.weights + np.float32(FORGETTING) * (1 - self.weights)
-        values = self._pool * np.float32(SEPARATION * self.method[0].width / max(weights @ self._lead, 1e-2))
+        values = self._pool * np.float32(
+            SEPARATION * self.method[0].width / max(weights @ self._lead, 1e-2)
+        )
         booster = Booster(
             *self.method, self._labels, self._importance, np.einsum("k,kn->n", weights, values) + self._bias,
             learning_rate=SHRINKAGE, max_change=1.0, tolerance=0.3,

@@ -17,7 +17,9 @@ _HEADINGS = "learner", "frames", "error", "uncovered", "auc", "precision", "ms",
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("clips", metavar="CLIPS", help="in the OTB, VOT or GOT-10k layout, or videos")
+    parser.add_argument(
+        "clips", metavar="CLIPS", help="in the OTB, VOT or GOT-10k layout, or videos"
+    )
     cli.add_loss(parser)
     parser.add_argument(
         "--compare",
@@ -26,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("learners", "weights"),
         help="the five learners of the paper's Table 2; or boosted, frozen and equal weights",
     )
-    parser.add_argument("--plot", metavar="FILE", help="draw the success curves and errors by frame")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="draw the success curves and errors by frame"
+    )
     cli.add_output(parser, "text", "json", "csv")
     cli.add_threads(parser)
 
@@ -60,7 +64,9 @@ def run(args: argparse.Namespace) -> None:
         settings = {name: {"loss": name} for name in PAPER_LEARNERS}
     elif args.compare:
         settings = {name: own | {"weighting": name} for name in WEIGHTINGS}
-    trackers = {name: Tracker(threads=args.threads, **options) for name, options in settings.items()}
+    trackers = {
+        name: Tracker(threads=args.threads, **options) for name, options in settings.items()
+    }
     results: dict[str, dict[str, Result]] = {name: {} for name in trackers}
 
     def rows() -> Iterator[dict[str, Any]]:

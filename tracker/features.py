@@ -16,7 +16,15 @@ from numpy.typing import NDArray
 from taylorboost import lanes
 from taylorboost.jit import inlined, kernel
 from taylorboost.matrices import Singles
-from taylorboost.vision.channels import EDGES, FIRST_ORIENTATION, GREY, Tables, directions, empty_tables, fill_tables
+from taylorboost.vision.channels import (
+    EDGES,
+    FIRST_ORIENTATION,
+    GREY,
+    Tables,
+    directions,
+    empty_tables,
+    fill_tables,
+)
 from taylorboost.vision.images import to_bgr
 from taylorboost.vision.octaves import build_octaves
 
@@ -58,7 +66,9 @@ class Pose(NamedTuple):
 class Surroundings:
     """The part of a frame around a pose, no finer than needed, so the frame's size costs nothing."""
 
-    def __init__(self, frame: np.ndarray, pose: Pose, across: float, down: float, step: float) -> None:
+    def __init__(
+        self, frame: np.ndarray, pose: Pose, across: float, down: float, step: float
+    ) -> None:
         """It spans so many times the pose's sides, and will be sampled `step` pixels apart."""
         cos, sin = abs(math.cos(pose.angle)), abs(math.sin(pose.angle))
         width, height = across * pose.width / 2, down * pose.height / 2
@@ -69,7 +79,10 @@ class Surroundings:
             (pose.x, cos * width + sin * height, frame.shape[1]),
         ):
             start = int(min(max(middle - reach - reduction, 0), max(length - 2 * reduction, 0)))
-            count = int(min(max(middle + reach - start, 0) + 2 * reduction, length - start)) // reduction
+            count = (
+                int(min(max(middle + reach - start, 0) + 2 * reduction, length - start))
+                // reduction
+            )
             runs.append((start, max(count, 1)))
         (top, rows), (left, columns) = runs
         part = frame[top : top + rows * reduction, left : left + columns * reduction]
@@ -77,7 +90,9 @@ class Surroundings:
             part = cv2.resize(part, (columns, rows))
         self._octaves, self._frame = build_octaves(to_bgr(part), 1.0), (left, top, float(reduction))
 
-    def tables(self, pose: Pose, across: float, down: float, points: int, changes: NDArray) -> Tables:
+    def tables(
+        self, pose: Pose, across: float, down: float, points: int, changes: NDArray
+    ) -> Tables:
         """Tables for square maps that span so many times the pose's sides, one for each change.
 
         A change is a factor for the width, one for the height, and an angle to add.
@@ -114,7 +129,9 @@ def _mean(tables: Tables, at: int) -> lanes.Lanes:
 
 
 @kernel
-def _pool(tables: Tables, gains: Singles, floor: float, ceiling: float, edges: Singles, maps: Singles) -> None:
+def _pool(
+    tables: Tables, gains: Singles, floor: float, ceiling: float, edges: Singles, maps: Singles
+) -> None:
     side, pitch = maps.shape[1], tables.shape[3]
     down = MAPS * pitch
     for index in range(len(maps)):
@@ -125,10 +142,17 @@ def _pool(tables: Tables, gains: Singles, floor: float, ceiling: float, edges: S
             for column in range(0, side, _RUN):
                 at = origin + 2 * inner * down + EDGES * pitch + 2 * column
                 lanes.store(edges[row], column + 1, _mean(tables, at))
-            edges[row, 0], edges[row, side], edges[row, side + 1] = edges[row, 1], edges[row, side - 1], 0
+            edges[row, 0], edges[row, side], edges[row, side + 1] = (
+                edges[row, 1],
+                edges[row, side - 1],
+                0,
+            )
         for row in range(side - 1):
             for column in range(0, side, _RUN):
-                at, real = origin + 2 * row * down + 2 * column, lanes.arange(_RUN) < side - 1 - column
+                at, real = (
+                    origin + 2 * row * down + 2 * column,
+                    lanes.arange(_RUN) < side - 1 - column,
+                )
                 around = lanes.full(np.float32(0), _RUN)
                 for k in range(9):
                     around += lanes.load(edges[row + k // 3], column + k % 3, _RUN)
@@ -149,5 +173,12 @@ def pooled(tables: Tables) -> Singles:
     """The maps of what `Surroundings.tables` gave."""
     side = tables.shape[1] // 2
     maps = np.zeros((len(tables) - 1, side, MAPS, side), np.float32)
-    _pool(tables, np.float32([GG, GU, GU, GE] + [GO] * 10), CONTRAST_FLOOR, CEILING, np.empty((side + 1, side + 2), np.float32), maps)
+    _pool(
+        tables,
+        np.float32([GG, GU, GU, GE] + [GO] * 10),
+        CONTRAST_FLOOR,
+        CEILING,
+        np.empty((side + 1, side + 2), np.float32),
+        maps,
+    )
     return maps

@@ -37,7 +37,10 @@ class Following:
 
     def __call__(self, name: str) -> Iterator[Record]:
         path = self.sources.locate(name)
-        clip, tracker = Clip(path, self.detector.threads), MultiTracker(self.detector, **self.options)
+        clip, tracker = (
+            Clip(path, self.detector.threads),
+            MultiTracker(self.detector, **self.options),
+        )
         trails, cover = Trails(), Cover()
         with (
             marked_output(clip, self.drawn and self.drawn.of(path), self.window) as draw,
@@ -49,8 +52,16 @@ class Following:
                 draw(frame, trails.draw)
                 for earlier, boxes in cover.add(frame, tracker, tracks) if self.blurred else ():
                     blur(earlier, functools.partial(hide, boxes=boxes))
-                rows = [t._asdict() | {"box": rounded(t.box), "score": round(t.score, 4)} for t in tracks]
-                yield {"clip": name, "frame": frame.number, "time": round(frame.time, 4), "tracks": rows}
+                rows = [
+                    t._asdict() | {"box": rounded(t.box), "score": round(t.score, 4)}
+                    for t in tracks
+                ]
+                yield {
+                    "clip": name,
+                    "frame": frame.number,
+                    "time": round(frame.time, 4),
+                    "tracks": rows,
+                }
             for earlier, boxes in cover.release():
                 blur(earlier, functools.partial(hide, boxes=boxes))
         clip.require_whole()
@@ -58,14 +69,27 @@ class Following:
 
 def _mot(records: Iterable[Record]) -> Iterator[str]:
     for record in records:
-        yield from (mot_line(record["frame"], t["id"], t["box"], t["score"]) for t in record["tracks"])
+        yield from (
+            mot_line(record["frame"], t["id"], t["box"], t["score"]) for t in record["tracks"]
+        )
 
 
 def _csv(records: Iterable[Record]) -> Iterator[str]:
     yield "clip,frame,time,id,x,y,w,h,score,label,detected"
     for r in records:
         for t in r["tracks"]:
-            yield csv_line([r["clip"], r["frame"], r["time"], t["id"], *t["box"], t["score"], t["label"], int(t["detected"])])
+            yield csv_line(
+                [
+                    r["clip"],
+                    r["frame"],
+                    r["time"],
+                    t["id"],
+                    *t["box"],
+                    t["score"],
+                    t["label"],
+                    int(t["detected"]),
+                ]
+            )
 
 
 FORMATS: dict[str, Format] = {"mot": _mot, "json": json_lines, "csv": _csv}

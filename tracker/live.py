@@ -12,11 +12,25 @@ DETECT_EVERY = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", nargs="?", default="0", metavar="CAMERA|CLIP|URL", help="default: camera 0")
+    parser.add_argument(
+        "source", nargs="?", default="0", metavar="CAMERA|CLIP|URL", help="default: camera 0"
+    )
     add_detection(parser)
-    parser.add_argument("--detect-every", type=int, default=DETECT_EVERY, metavar="N", help=f"detect on every Nth frame ({DETECT_EVERY})")
+    parser.add_argument(
+        "--detect-every",
+        type=int,
+        default=DETECT_EVERY,
+        metavar="N",
+        help=f"detect on every Nth frame ({DETECT_EVERY})",
+    )
     cli.add_loss(parser)
-    parser.add_argument("--save-to", type=Path, default=Path(), metavar="FOLDER", help="for stills and recordings; default: here")
+    parser.add_argument(
+        "--save-to",
+        type=Path,
+        default=Path(),
+        metavar="FOLDER",
+        help="for stills and recordings; default: here",
+    )
     parser.add_argument("--threads", type=int, default=1, metavar="N", help="default: 1")
 
 

@@ -43,8 +43,12 @@ class Cover:
     def __init__(self) -> None:
         self._waiting: deque[tuple[Frame, list[Boxes]]] = deque()
 
-    def add(self, frame: Frame, tracker: MultiTracker, tracks: Iterable[Track]) -> Iterator[tuple[Frame, Boxes]]:
-        boxes = [each.box for each in tracker.trajectories if each.unseen <= _LINGER or each.is_carried]
+    def add(
+        self, frame: Frame, tracker: MultiTracker, tracks: Iterable[Track]
+    ) -> Iterator[tuple[Frame, Boxes]]:
+        boxes = [
+            each.box for each in tracker.trajectories if each.unseen <= _LINGER or each.is_carried
+        ]
         boxes += [np.array(track.box) for track in tracks]
         boxes += list(tracker.detections.boxes) if tracker.detections else []
         for each in tracker.trajectories:

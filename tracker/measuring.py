@@ -56,7 +56,9 @@ def find_tasks(folder: Path) -> list[Task]:
 
 def measure(task: Task, tracker: Tracker) -> Result:
     clip, truth, score = Clip(task.clip), read_truth(task.truth), Score()
-    if (first := _OTB_FIRST_FRAMES.get(task.clip.name.lower())) and clip.length == first + len(truth):
+    if (first := _OTB_FIRST_FRAMES.get(task.clip.name.lower())) and clip.length == first + len(
+        truth
+    ):
         truth = np.vstack([np.full((first, 4), np.nan), truth])
     overlaps, seconds = [], 0.0
     for step in follow(tracker, clip, lambda frame: box_from_truth(truth, frame)):
@@ -64,7 +66,11 @@ def measure(task: Task, tracker: Tracker) -> Result:
         seconds += step.seconds
     clip.require_whole()
     check_length(truth, step.frame.number + 1, task.truth)
-    figures = {"frames": len(overlaps), **score.figures(), "ms": 1000 * seconds / max(len(overlaps) - 1, 1)}
+    figures = {
+        "frames": len(overlaps),
+        **score.figures(),
+        "ms": 1000 * seconds / max(len(overlaps) - 1, 1),
+    }
     return Result(figures, score.success_curve, np.array(overlaps))
 
 
@@ -72,7 +78,10 @@ def overall(results: Sequence[Result]) -> dict[str, float]:
     """Each clip counts once, except in the time a frame."""
     columns = {key: [result.figures[key] for result in results] for key in results[0].figures}
     means = {key: float(np.mean(values)) for key, values in columns.items()}
-    return means | {"frames": sum(columns["frames"]), "ms": float(np.average(columns["ms"], weights=columns["frames"]))}
+    return means | {
+        "frames": sum(columns["frames"]),
+        "ms": float(np.average(columns["ms"], weights=columns["frames"])),
+    }
 
 
 def plot(path: str, results: dict[str, dict[str, Result]]) -> None:
@@ -83,7 +92,9 @@ def plot(path: str, results: dict[str, dict[str, Result]]) -> None:
         for learner, by_clip in results.items():
             curve = np.mean([result.success_curve for result in by_clip.values()], axis=0)
             success.plot(IOU_THRESHOLDS, curve, label=f"{learner}: {curve.mean():.3f}")
-        success.set(xlabel="IoU threshold", ylabel="share of frames", ylim=(0, 1.02), title="success")
+        success.set(
+            xlabel="IoU threshold", ylabel="share of frames", ylim=(0, 1.02), title="success"
+        )
         success.legend(fontsize="x-small")
         for panel, (name, result) in zip(others, clips.items()):
             panel.plot(100 * (1 - result.overlaps), linewidth=0.8)

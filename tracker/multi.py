@@ -9,9 +9,16 @@ from taylorboost import cli
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="CLIP", help="a video, a folder of frames, or a folder of videos")
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="CLIP",
+        help="a video, a folder of frames, or a folder of videos",
+    )
     add_detection(parser)
-    parser.add_argument("--detect-every", type=int, default=1, metavar="N", help="detect on every Nth frame (1)")
+    parser.add_argument(
+        "--detect-every", type=int, default=1, metavar="N", help="detect on every Nth frame (1)"
+    )
     cli.add_loss(parser)
     cli.add_output(parser, "mot", "json", "csv")
     cli.add_marking(parser, blur=True)
@@ -25,16 +32,28 @@ def run(args: argparse.Namespace) -> None:
     from tracker.crowd import MultiTracker
     from tracker.following import FORMATS, Following
 
-    sources, chosen = Sources(args.inputs, VIDEO_SUFFIXES, whole_folders=True), cli.chosen_format(args)
+    sources, chosen = (
+        Sources(args.inputs, VIDEO_SUFFIXES, whole_folders=True),
+        cli.chosen_format(args),
+    )
     if chosen == "mot" and not sources.is_single:
         if args.format:
-            raise ValueError("MOTChallenge text holds one clip; for several, use --format json or csv")
+            raise ValueError(
+                "MOTChallenge text holds one clip; for several, use --format json or csv"
+            )
         chosen = "csv"
     detector = load_for_batch(args, sources, 1 if args.scheduler else args.threads)
     names = "loss", "order", "min_size", "max_size", "threshold", "detect_every"
     options = {name: getattr(args, name) for name in names}
     MultiTracker(detector, **options)  # refuses bad options once, and not for each clip
-    job = Following(detector, sources, options, sources.copies(args.draw), sources.copies(args.blur), cli.window(args))
+    job = Following(
+        detector,
+        sources,
+        options,
+        sources.copies(args.draw),
+        sources.copies(args.blur),
+        cli.window(args),
+    )
     run_batch(job, sources, FORMATS[chosen], args.output, 1, args.scheduler)
 
 

@@ -48,7 +48,9 @@ class Search:
         count = min(1 + 2 * lost_frames, self._sweep_length // _SWEEP_FRAMES + 1, _MOST_WINDOWS)
         poses = list(itertools.islice(self._sweep, count))
         if not poses:
-            self._sweep = self._new_sweep(last, next(self._scales) if lost_frames > _SAME_SIZE_FRAMES else 1)
+            self._sweep = self._new_sweep(
+                last, next(self._scales) if lost_frames > _SAME_SIZE_FRAMES else 1
+            )
             poses = list(itertools.islice(self._sweep, count))
         return poses
 
@@ -61,4 +63,7 @@ class Search:
         )
         order = np.add.outer((ys - last.y) ** 2, (xs - last.x) ** 2).argsort(axis=None)
         self._sweep_length = len(order)
-        return (Pose(float(xs[i % len(xs)]), float(ys[i // len(xs)]), width, height, last.angle) for i in order)
+        return (
+            Pose(float(xs[i % len(xs)]), float(ys[i // len(xs)]), width, height, last.angle)
+            for i in order
+        )

@@ -27,8 +27,16 @@ def _compare(spectrum: Singles, memory: Singles, sums: np.ndarray) -> None:
         for i in range(0, spectrum.shape[1], WIDTH):
             a, b = lanes.load(spectrum[k], i, WIDTH), lanes.load(spectrum[half + k], i, WIDTH)
             c, d = lanes.load(memory[k], i, WIDTH), lanes.load(memory[half + k], i, WIDTH)
-            real, imaginary, power = real + a * c + b * d, imaginary + b * c - a * d, power + a * a + b * b
-        sums[0, k], sums[1, k], sums[2, k] = lanes.total(real), lanes.total(imaginary), lanes.total(power)
+            real, imaginary, power = (
+                real + a * c + b * d,
+                imaginary + b * c - a * d,
+                power + a * a + b * b,
+            )
+        sums[0, k], sums[1, k], sums[2, k] = (
+            lanes.total(real),
+            lanes.total(imaginary),
+            lanes.total(power),
+        )
 
 
 class Axis:
@@ -38,7 +46,9 @@ class Axis:
         """`count` is 3 more than a multiple of 4. The sizes change in logarithms."""
         self._step = wider, taller, turn
         self._places = places = np.arange(count) - count // 2
-        self._changes = np.column_stack([np.exp(places * wider), np.exp(places * taller), places * turn])
+        self._changes = np.column_stack(
+            [np.exp(places * wider), np.exp(places * taller), places * turn]
+        )
         self._frequencies = 2 * np.pi * np.arange(count // 2 + 1)[:, None] / count
         self._window = np.hanning(count + 2)[1:-1]
         label = np.cos(self._frequencies * places) @ np.exp(-0.5 * (places / PEAK_WIDTH) ** 2)
@@ -58,7 +68,10 @@ class Axis:
     def follow(self, surroundings: Surroundings, pose: Pose, trust: float, rate: float) -> Pose:
         """Move the pose by the share `trust` of the best change, and learn the object there."""
         tables = surroundings.tables(pose, SPAN, SPAN, _POINTS, self._changes)
-        samples, sums = pooled(tables).reshape(len(self._places), -1), np.empty((3, len(self._power)))
+        samples, sums = (
+            pooled(tables).reshape(len(self._places), -1),
+            np.empty((3, len(self._power))),
+        )
         _compare(multiply(self._waves, samples), self._memory, sums)
         matches = sums[:2] / (self._power + RIDGE * self._power[1] + 1e-6)
         curve = np.einsum("pk,pko->o", matches, self._curves) - STIFFNESS * _OFFSETS**2
@@ -87,7 +100,10 @@ class Shape:
         self._scale = Axis(15, SCALE_STEP, SCALE_STEP, 0), SCALE_TRUST, SCALE_RATE
         aspect = Axis(11, ASPECT_STEP, -ASPECT_STEP, 0), ASPECT_TRUST, ASPECT_RATE
         angle = Axis(11, 0, 0, ANGLE_STEP), ANGLE_TRUST, ANGLE_RATE
-        self._others, self._first_aspect = itertools.cycle((angle, aspect)), pose.width / pose.height
+        self._others, self._first_aspect = (
+            itertools.cycle((angle, aspect)),
+            pose.width / pose.height,
+        )
         for axis, _, _ in (self._scale, aspect, angle):
             axis.follow(surroundings, pose, 0.0, 1.0)
 

@@ -26,7 +26,9 @@ class Step(NamedTuple):
     """That `update` took."""
 
 
-def follow(tracker: Tracker, frames: Iterable[Frame], first_box: Callable[[Frame], Box | None]) -> Iterator[Step]:
+def follow(
+    tracker: Tracker, frames: Iterable[Frame], first_box: Callable[[Frame], Box | None]
+) -> Iterator[Step]:
     """From the first frame for which `first_box` gives one."""
     started = False
     for frame in frames:
@@ -67,4 +69,6 @@ def box_from_picture(image: Image, threads: int | None) -> Box:
         window.close()
         if width and height:
             return x, y, width, height
-    raise ValueError("there is no truth file and no face in the first frame: give the object with --box X,Y,W,H")
+    raise ValueError(
+        "there is no truth file and no face in the first frame: give the object with --box X,Y,W,H"
+    )

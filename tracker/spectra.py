@@ -40,7 +40,10 @@ def _waves(frequencies: int, points: int, size: int) -> np.ndarray:
 @functools.cache
 def basis(columns: int, rows: int) -> Basis:
     """For an odd number of each. The maps are padded to multiples of 4 rows and `WIDTH` columns."""
-    along, down = _waves(WIDTH, columns, -(-columns // WIDTH) * WIDTH), _waves(SIDE, rows, -(-rows // 4) * 4)
+    along, down = (
+        _waves(WIDTH, columns, -(-columns // WIDTH) * WIDTH),
+        _waves(SIDE, rows, -(-rows // 4) * 4),
+    )
     along_parts = np.stack([along.real.T, along.imag.T])
     down_parts = np.block([[down.real, -down.imag], [down.imag, down.real]])
     # Every column frequency but the first also stands for its mirror image.
@@ -54,21 +57,50 @@ def empty_spectrum(channels: int) -> Singles:
 
 
 @kernel
-def forward(maps: Singles, along: Singles, down: Singles, scratch: Singles, spectrum: Singles) -> None:
+def forward(
+    maps: Singles, along: Singles, down: Singles, scratch: Singles, spectrum: Singles
+) -> None:
     rows, channels, columns = maps.shape
     for part in range(2):
         half = scratch[part * rows * channels * WIDTH :]
-        multiply_into(lanes.flat(maps), lanes.flat(along[part]), half, rows * channels, columns, np.int64(WIDTH))
-    multiply_into(lanes.flat(down), scratch, lanes.flat(spectrum), np.int64(2 * SIDE), 2 * rows, channels * WIDTH)
+        multiply_into(
+            lanes.flat(maps),
+            lanes.flat(along[part]),
+            half,
+            rows * channels,
+            columns,
+            np.int64(WIDTH),
+        )
+    multiply_into(
+        lanes.flat(down),
+        scratch,
+        lanes.flat(spectrum),
+        np.int64(2 * SIDE),
+        2 * rows,
+        channels * WIDTH,
+    )
 
 
 @kernel
-def backward(spectrum: Singles, down: Singles, along: Singles, scratch: Singles, maps: Singles) -> None:
+def backward(
+    spectrum: Singles, down: Singles, along: Singles, scratch: Singles, maps: Singles
+) -> None:
     rows, channels, columns = maps.shape
     half = rows * channels * WIDTH
-    multiply_into(lanes.flat(down), lanes.flat(spectrum), scratch, 2 * rows, np.int64(2 * SIDE), channels * WIDTH)
+    multiply_into(
+        lanes.flat(down),
+        lanes.flat(spectrum),
+        scratch,
+        2 * rows,
+        np.int64(2 * SIDE),
+        channels * WIDTH,
+    )
     rest = scratch[2 * half :]
-    multiply_into(scratch, lanes.flat(along[0]), lanes.flat(maps), rows * channels, np.int64(WIDTH), columns)
-    multiply_into(scratch[half:], lanes.flat(along[1]), rest, rows * channels, np.int64(WIDTH), columns)
+    multiply_into(
+        scratch, lanes.flat(along[0]), lanes.flat(maps), rows * channels, np.int64(WIDTH), columns
+    )
+    multiply_into(
+        scratch[half:], lanes.flat(along[1]), rest, rows * channels, np.int64(WIDTH), columns
+    )
     for i in range(0, maps.size, WIDTH):
         lanes.store(maps, i, lanes.load(maps, i, WIDTH) + lanes.load(rest, i, WIDTH))

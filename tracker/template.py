@@ -32,7 +32,9 @@ def taper() -> Singles:
 
 @inlined
 def _at(spectrum: Singles, row: int, channel: int) -> tuple:
-    return lanes.load(spectrum[0, row, channel], 0, WIDTH), lanes.load(spectrum[1, row, channel], 0, WIDTH)
+    return lanes.load(spectrum[0, row, channel], 0, WIDTH), lanes.load(
+        spectrum[1, row, channel], 0, WIDTH
+    )
 
 
 @inlined
@@ -61,12 +63,19 @@ def _centre_and_taper(maps: Singles, window: Singles) -> None:
 
 
 @kernel
-def _correlate(spectrum: Singles, template: Singles, groups: NDArray[np.int64], out: Singles) -> None:
+def _correlate(
+    spectrum: Singles, template: Singles, groups: NDArray[np.int64], out: Singles
+) -> None:
     """Add each channel's product to the output channel that `groups` gives it."""
     for row in range(POINTS):
         for channel in range(MAPS):
             sums, value = _at(out, row, groups[channel]), _at(spectrum, row, channel)
-            _put(out, row, groups[channel], _plus_product(sums, value, _at(template, row, channel), -1.0))
+            _put(
+                out,
+                row,
+                groups[channel],
+                _plus_product(sums, value, _at(template, row, channel), -1.0),
+            )
 
 
 @kernel
@@ -83,7 +92,12 @@ def _remember(
             _put(wanted, row, a, _plus_product((old[0] * keep, old[1] * keep), value, label, -1.0))
             for b in range(a + 1):
                 old, other = _at(covariance, row, pair), _at(spectrum, row, b)
-                _put(covariance, row, pair, _plus_product((old[0] * keep, old[1] * keep), value, other, -1.0))
+                _put(
+                    covariance,
+                    row,
+                    pair,
+                    _plus_product((old[0] * keep, old[1] * keep), value, other, -1.0),
+                )
                 pair += 1
 
 
@@ -177,10 +191,15 @@ class Template:
         self._spectra = np.stack([empty_spectrum(MAPS)] * 3)
         rows, columns = self._basis.down.shape[1] // 2, self._basis.along.shape[1]
         self._vectors = np.zeros((4, rows, MAPS, columns), np.float32)
-        x, y = ((np.arange(n) - used // 2) / (side / 2) for n, used, side in zip((columns, rows), points, (width, height)))
+        x, y = (
+            (np.arange(n) - used // 2) / (side / 2)
+            for n, used, side in zip((columns, rows), points, (width, height))
+        )
         # The template may reach beyond the object's box, but pays more the farther it goes.
         costs = ridge * POINTS**2 * (1 + RIM * (x**2 + y[:, None, None] ** 2) ** 2)
-        self._costs = np.ascontiguousarray(np.broadcast_to(costs, self._vectors.shape[1:]), np.float32)
+        self._costs = np.ascontiguousarray(
+            np.broadcast_to(costs, self._vectors.shape[1:]), np.float32
+        )
         self._typical_cost = ridge * POINTS**2 * (1 + RIM / 2)
         self._scratch = np.empty(2 * SIDE * MAPS * SIDE, np.float32)
 
@@ -207,7 +226,9 @@ class Template:
         memory = self._covariance, self._wanted, self._costs, self._typical_cost
         _descend(*memory, steps, *self._basis, self._scratch, self._spectra, self._vectors)
 
-    def responses(self, window: Singles, templates: list[tuple[Singles, NDArray]], out: Singles) -> None:
+    def responses(
+        self, window: Singles, templates: list[tuple[Singles, NDArray]], out: Singles
+    ) -> None:
         """Fill `out[row, cue, column]`. Each template's spectrum comes with a cue for each channel."""
         products = empty_spectrum(out.shape[1])
         for template, cues in templates:

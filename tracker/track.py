@@ -27,8 +27,15 @@ def _box(text: str) -> tuple[float, ...]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("clip", metavar="CLIP")
-    parser.add_argument("--box", type=_box, metavar="X,Y,W,H", help="the object in the first frame; default: from the truth, else a face, else the mouse")
-    parser.add_argument("--truth", metavar="FILE", help="default: CLIP.txt or groundtruth.txt beside it")
+    parser.add_argument(
+        "--box",
+        type=_box,
+        metavar="X,Y,W,H",
+        help="the object in the first frame; default: from the truth, else a face, else the mouse",
+    )
+    parser.add_argument(
+        "--truth", metavar="FILE", help="default: CLIP.txt or groundtruth.txt beside it"
+    )
     cli.add_loss(parser)
     cli.add_output(parser, "text", "json", "csv")
     cli.add_marking(parser)
@@ -69,7 +76,10 @@ def run(args: argparse.Namespace) -> None:
     from tracker.truth import Score, check_length, find_truth, read_truth
 
     tracker = Tracker(args.loss, args.order, threads=args.threads)
-    clip, truth_path = Clip(args.clip, thread_count(args.threads)), args.truth or find_truth(args.clip)
+    clip, truth_path = (
+        Clip(args.clip, thread_count(args.threads)),
+        args.truth or find_truth(args.clip),
+    )
     check_outputs([args.output, args.draw], [args.clip, truth_path, *clip.files])
     truth, score = read_truth(truth_path) if truth_path else None, Score()
 
@@ -86,7 +96,11 @@ def run(args: argparse.Namespace) -> None:
                 if truth is not None:
                     score.add(step.box, truth_at(truth, step.frame))
                 when = {"frame": step.frame.number, "time": round(step.frame.time, 4)}
-                yield when | {"box": rounded(step.box), "confidence": round(step.confidence, 4), "ok": step.ok}
+                yield when | {
+                    "box": rounded(step.box),
+                    "confidence": round(step.confidence, 4),
+                    "ok": step.ok,
+                }
         if truth is not None:
             check_length(truth, step.frame.number + 1, truth_path or "")
 

@@ -36,7 +36,13 @@ class Tracker:
     """
 
     def __init__(
-        self, loss: Any = "laplace", order: str | None = None, *, margin: float = 1.0, threads: int | None = None, weighting: str = "boosted"
+        self,
+        loss: Any = "laplace",
+        order: str | None = None,
+        *,
+        margin: float = 1.0,
+        threads: int | None = None,
+        weighting: str = "boosted",
     ) -> None:
         if weighting not in WEIGHTINGS:
             raise ValueError(f"the weighting must be one of {', '.join(WEIGHTINGS)}")
@@ -59,7 +65,12 @@ class Tracker:
         self._shape = Shape(self._sighting.surroundings, self._pose)
         self._search: Search | None = None
         self._sure_frames = 99
-        self._velocity, self._lost_frames, self._in_sight, self._search_lost = (0.0, 0.0), 0, True, False
+        self._velocity, self._lost_frames, self._in_sight, self._search_lost = (
+            (0.0, 0.0),
+            0,
+            True,
+            False,
+        )
         self._level = self._support = 0.8  # running means of the sightings' strength and support
         self.confidence = 1.0
 
@@ -70,7 +81,9 @@ class Tracker:
         ok, before = self._is_object(sighting), self._pose
         self._support += SUPPORT_RATE * (sighting.support - self._support)
         self._lost_frames += not ok
-        if (not ok or self._support < DOUBT) and (found := self._look_elsewhere(frame, sighting, ok)):
+        if (not ok or self._support < DOUBT) and (
+            found := self._look_elsewhere(frame, sighting, ok)
+        ):
             sighting, ok, before, self._sure_frames = found, True, found.pose, 0
             self._support, self._level = found.support, found.strength
         self._in_sight, self._sure_frames = ok, self._sure_frames + ok
@@ -80,7 +93,10 @@ class Tracker:
                 self._search, self._search_lost = None, False
         pose = sighting.pose if ok or sighting.strength > GUESS else before
         vx, vy = self._velocity
-        self._velocity = vx + VELOCITY_RATE * (pose.x - before.x - vx), vy + VELOCITY_RATE * (pose.y - before.y - vy)
+        self._velocity = (
+            vx + VELOCITY_RATE * (pose.x - before.x - vx),
+            vy + VELOCITY_RATE * (pose.y - before.y - vy),
+        )
         if ok:
             trust = min(max(sighting.strength, 0.1), 1.0) ** TRUST
             if self._sure_frames > PROBATION:
@@ -127,7 +143,9 @@ class Tracker:
 
     def _pose_of(self, box: Box) -> Pose:
         x, y, width, height = box
-        return Pose(x + width / 2, y + height / 2, width / self._shares[0], height / self._shares[1])
+        return Pose(
+            x + width / 2, y + height / 2, width / self._shares[0], height / self._shares[1]
+        )
 
     def _box(self) -> Box:
         x, y, width, height, angle = self._pose
@@ -136,12 +154,16 @@ class Tracker:
     def _settle(self, pose: Pose, sighting: Sighting) -> None:
         right, bottom = self._frame_size
         sides = (min(max(side, _LEAST_SIDE / 2), 4.0 * max(right, bottom)) for side in pose[2:4])
-        self._pose = Pose(min(max(pose.x, 0.0), right), min(max(pose.y, 0.0), bottom), *sides, pose.angle)  # type: ignore[call-arg]
+        self._pose = Pose(
+            min(max(pose.x, 0.0), right), min(max(pose.y, 0.0), bottom), *sides, pose.angle
+        )  # type: ignore[call-arg]
         self._sighting, self.confidence = sighting, min(max(sighting.strength, 0.0), 1.0)
 
     def _look_ahead(self, frame: np.ndarray) -> Sighting:
         (vx, vy), last = self._velocity, self._pose
-        sighting = self._appearance.look(frame, Pose(last.x + MOMENTUM * vx, last.y + MOMENTUM * vy, *last[2:]))
+        sighting = self._appearance.look(
+            frame, Pose(last.x + MOMENTUM * vx, last.y + MOMENTUM * vy, *last[2:])
+        )
         if max(map(abs, sighting.offset)) > RECENTRE:  # the window fades toward its rim
             sighting = self._appearance.look(frame, sighting.pose)
         return sighting
@@ -150,7 +172,9 @@ class Tracker:
         """A change of looks lowers the score slowly, but something in front does so at once."""
         needed = max(LOST, DROP * self._level) + BACK * (not self._in_sight)
         if self._search and self._lost_frames >= search.LEARNING_FRAMES:
-            return sighting.support > self._search.needed_support(self._lost_frames) * (KEEP if self._in_sight else LOCAL)
+            return sighting.support > self._search.needed_support(self._lost_frames) * (
+                KEEP if self._in_sight else LOCAL
+            )
         return sighting.strength >= needed and sighting.support >= LEAST_SUPPORT
 
     def _look_elsewhere(self, frame: np.ndarray, here: Sighting, ok: bool) -> Sighting | None:
@@ -158,8 +182,13 @@ class Tracker:
         if not self._search or (lost and not self._search_lost):
             self._search, self._search_lost = Search(self._appearance.span, frame.shape), lost > 0
         poses = self._search.windows(self._last_sure, lost)
-        sightings = run_all(lambda pose: look(frame, pose, False), poses, self._threads if len(poses) > 8 else 1)
-        best, needed = max(sightings, key=lambda sighting: sighting.support), self._search.needed_support(lost)
+        sightings = run_all(
+            lambda pose: look(frame, pose, False), poses, self._threads if len(poses) > 8 else 1
+        )
+        best, needed = (
+            max(sightings, key=lambda sighting: sighting.support),
+            self._search.needed_support(lost),
+        )
         if ok:  # to leave an object that is still in sight takes more
             needed = max(needed, max(self._support, here.support) + LEAD)
         if lost or best.support > 0.7 * needed:

@@ -13,7 +13,13 @@ from taylorboost.vision.images import Image
 from tracker.tracker import Tracker
 
 CARRY, PLACE_GAIN, SIZE_GAIN, SPEED_GAIN, CARRY_GAIN = 0.45, 0.7, 0.35, 0.2, 0.7
-LEAST_OVERLAP, WEAK_OVERLAP, COLOUR_WEIGHT, LEAST_LIKENESS, FAR_LIKENESS = 0.2, 0.45, 2.0, 0.55, 0.72
+LEAST_OVERLAP, WEAK_OVERLAP, COLOUR_WEIGHT, LEAST_LIKENESS, FAR_LIKENESS = (
+    0.2,
+    0.45,
+    2.0,
+    0.55,
+    0.72,
+)
 REACH, REACH_GROWTH, SIGNATURE_RATE, SIZE_CHANGE = 0.4, 0.03, 0.1, 0.4
 _BANDS, _LEVELS = 3, 5
 
@@ -26,14 +32,22 @@ def colour_signature(image: Image, box: Boxes) -> NDArray[np.float32]:
     patch = cv2.warpAffine(image, matrix, (12, 30), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     levels = (np.sqrt(patch.reshape(_BANDS, -1, 3) / 256) * _LEVELS).astype(int)
     bins = levels @ _LEVELS ** np.arange(3) + _LEVELS**3 * np.arange(_BANDS)[:, None]
-    return np.sqrt(np.bincount(bins.ravel(), minlength=_BANDS * _LEVELS**3) / bins.size, dtype=np.float32)
+    return np.sqrt(
+        np.bincount(bins.ravel(), minlength=_BANDS * _LEVELS**3) / bins.size, dtype=np.float32
+    )
 
 
 class Trajectory:
     """Each frame: `predict`, then `correct` if a detection fits, then `finish_frame`."""
 
     def __init__(
-        self, image: Image, box: Boxes, label: str, score: float, method: tuple[Loss, str], by_hand: bool = False
+        self,
+        image: Image,
+        box: Boxes,
+        label: str,
+        score: float,
+        method: tuple[Loss, str],
+        by_hand: bool = False,
     ) -> None:
         self.box, self.label, self.score, self.by_hand = box, label, score, by_hand
         self.number = 0
@@ -58,9 +72,15 @@ class Trajectory:
             self._peeked = around(place, self.box[2:])
             # A new object's speed is unknown, so it may be anywhere in the window.
             is_near = self.hits < 3 or iou(self._peeked, self.box) > LEAST_OVERLAP
-            self.is_carried = self.tracker.confidence > CARRY and bool(is_near) and not (self.is_covered and self.unseen > 1)
+            self.is_carried = (
+                self.tracker.confidence > CARRY
+                and bool(is_near)
+                and not (self.is_covered and self.unseen > 1)
+            )
             if self.is_carried:
-                self.box = self.box + (CARRY_GAIN if self.hits > 2 else 1) * (self._peeked - self.box)
+                self.box = self.box + (CARRY_GAIN if self.hits > 2 else 1) * (
+                    self._peeked - self.box
+                )
 
     def fit(self, found: Detections, signatures: NDArray, are_sure: bool) -> NDArray[np.float64]:
         """How well each detection continues this object; 0 where it cannot."""
@@ -68,17 +88,25 @@ class Trajectory:
         likeness, size = signatures @ self._signature, np.sqrt(self.box[2:].prod())
         distance = np.hypot(*(centres(found.boxes) - centres(self.box)).T) / size
         nearness = np.maximum(1 - distance / (2 * (REACH + REACH_GROWTH * self.unseen)), 0)
-        possible = (overlap > (LEAST_OVERLAP if are_sure else WEAK_OVERLAP)) & (likeness > LEAST_LIKENESS)
+        possible = (overlap > (LEAST_OVERLAP if are_sure else WEAK_OVERLAP)) & (
+            likeness > LEAST_LIKENESS
+        )
         possible |= are_sure & (nearness > 0) & (likeness > FAR_LIKENESS)
-        possible &= (found.labels == self.label) & (np.abs(np.log(found.boxes[:, 3] / self.box[3])) < SIZE_CHANGE)
+        possible &= (found.labels == self.label) & (
+            np.abs(np.log(found.boxes[:, 3] / self.box[3])) < SIZE_CHANGE
+        )
         return possible * (overlap + nearness / 2 + COLOUR_WEIGHT * (likeness - LEAST_LIKENESS))
 
     def correct(self, box: Boxes, score: float, signature: NDArray) -> None:
         gain = PLACE_GAIN if self.unseen < 4 or self.is_carried else 1
         place = centres(self.box) + gain * (centres(box) - centres(self.box))
-        self.box = around(place, self.box[2:] + max(SIZE_GAIN, 1 / (self.hits + 1)) * (box[2:] - self.box[2:]))
+        self.box = around(
+            place, self.box[2:] + max(SIZE_GAIN, 1 / (self.hits + 1)) * (box[2:] - self.box[2:])
+        )
         speed = (place - self._last_place) / self.unseen
-        self._velocity += max(1 - (1 - SPEED_GAIN) ** self.unseen, 1 / self.hits) * (speed - self._velocity)
+        self._velocity += max(1 - (1 - SPEED_GAIN) ** self.unseen, 1 / self.hits) * (
+            speed - self._velocity
+        )
         self._last_place, self.score, self.hits, self.unseen = place, score, self.hits + 1, 0
         self._seen_signature = signature
 

@@ -17,7 +17,16 @@ log = logging.getLogger(__name__)
 IOU_THRESHOLDS = np.linspace(0, 1, 21)
 _MAX_BYTES = 128 << 20
 _OTB_NAME = "groundtruth_rect"
-_ALIASES = {"left": "x", "xmin": "x", "x1": "x", "top": "y", "ymin": "y", "y1": "y", "width": "w", "height": "h"}
+_ALIASES = {
+    "left": "x",
+    "xmin": "x",
+    "x1": "x",
+    "top": "y",
+    "ymin": "y",
+    "y1": "y",
+    "width": "w",
+    "height": "h",
+}
 _ALIASES |= {"xmax": "x2", "right": "x2", "ymax": "y2", "bottom": "y2"}
 
 
@@ -28,7 +37,9 @@ def find_truth(clip: PathLike) -> Path | None:
     places = [(path, shared)] * path.is_dir() + [(path.parent, (f"{path.stem}.txt", *shared))]
     for folder, names in places:
         present = {file.name.lower(): file for file in folder.glob("*.[tT][xX][tT]")}
-        if found := next((present[name.lower()] for name in names if name.lower() in present), None):
+        if found := next(
+            (present[name.lower()] for name in names if name.lower() in present), None
+        ):
             return found
     return None
 
@@ -58,7 +69,9 @@ def read_truth(path: PathLike) -> Boxes:
 def _box(cells: list[str], header: list[str], where: str) -> list[float]:
     for names in (("x", "y", "w", "h"), ("x", "y", "x2", "y2")):
         if all(name in header for name in names) and "x3" not in header:
-            x, y, w, h = (to_number("".join(cells[header.index(name) :][:1]), where) for name in names)
+            x, y, w, h = (
+                to_number("".join(cells[header.index(name) :][:1]), where) for name in names
+            )
             return [x, y, w, h] if "w" in names else [x, y, w - x, h - y]
     values = [to_number(cell, where) for cell in cells if cell]
     if len(values) == 4:
@@ -68,7 +81,9 @@ def _box(cells: list[str], header: list[str], where: str) -> list[float]:
         return [*low, *(high - low)]
     if np.isnan(values).all():
         return [np.nan] * 4
-    raise ValueError(f"{where}: expected x,y,w,h or a polygon's 8 numbers, not {len(values)} numbers")
+    raise ValueError(
+        f"{where}: expected x,y,w,h or a polygon's 8 numbers, not {len(values)} numbers"
+    )
 
 
 class Score:
@@ -96,10 +111,21 @@ class Score:
         """The error and the uncovered share are in percent."""
         error, uncovered, precision = (self._sums / max(self.frames, 1)).tolist()
         auc = float(self.success_curve.mean())
-        return {"error": 100 * error, "uncovered": 100 * uncovered, "auc": auc, "precision": precision}
+        return {
+            "error": 100 * error,
+            "uncovered": 100 * uncovered,
+            "auc": auc,
+            "precision": precision,
+        }
 
 
 def check_length(truth: Boxes, frames: int, path: PathLike) -> None:
     if len(truth) != frames:
         scored = min(len(truth), frames)
-        log.warning("%s has %d rows for %d frames; the first %d are scored", path, len(truth), frames, scored)
+        log.warning(
+            "%s has %d rows for %d frames; the first %d are scored",
+            path,
+            len(truth),
+            frames,
+            scored,
+        )

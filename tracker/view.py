@@ -37,7 +37,14 @@ _LEAST_DRAG = 5
 class LiveView:
     """`options` are for `MultiTracker`. Stills and recordings go to `folder`, under new names."""
 
-    def __init__(self, source: LiveSource, window: Window, models: list[str], options: dict[str, Any], folder: Path) -> None:
+    def __init__(
+        self,
+        source: LiveSource,
+        window: Window,
+        models: list[str],
+        options: dict[str, Any],
+        folder: Path,
+    ) -> None:
         self._source, self._window, self._options, self._folder = source, window, options, folder
         self._models = itertools.cycle([[name] for name in _MODELS if [name] != models] + [models])
         self._loss, self._frame = options["loss"], source.first
@@ -98,10 +105,20 @@ class LiveView:
         return image
 
     def _with_legend(self, image: Image) -> Image:
-        rate = (len(self._times) - 1) / max(self._times[-1] - self._times[0], 1e-6) if self._times else 0
+        rate = (
+            (len(self._times) - 1) / max(self._times[-1] - self._times[0], 1e-6)
+            if self._times
+            else 0
+        )
         labels = "+".join(model.label for model in self._detector.models)
         state = "   PAUSED" * self._source.is_paused + "   RECORDING" * bool(self._write)
-        draw_text(image, f"{rate:.0f} frames/s   {labels}   {self._loss}{state}", 0, 0, RED if self._write else WHITE)
+        draw_text(
+            image,
+            f"{rate:.0f} frames/s   {labels}   {self._loss}{state}",
+            0,
+            0,
+            RED if self._write else WHITE,
+        )
         keys, bottom = KEYS.split("   "), image.shape[0]
         per_line = max(min(image.shape[1] // 125, 5), 1)
         for start in reversed(range(0, len(keys), per_line)):
@@ -133,7 +150,9 @@ class LiveView:
             self._start_tracking(next(self._models))
         elif key == "l":
             names = list(LOSSES)
-            self._loss = names[(names.index(self._loss) + 1) % len(names) if self._loss in names else 0]
+            self._loss = names[
+                (names.index(self._loss) + 1) % len(names) if self._loss in names else 0
+            ]
             self._options |= {"loss": self._loss}
             self._tracker.use_method(self._loss, self._options["order"])
         elif key == "h":
@@ -146,7 +165,10 @@ class LiveView:
             self._recorder.close()
             self._write = None
         elif key == "r":
-            self._write, self._recorded = self._recorder.enter_context(recording(self._new_path(".mp4"))), 0.0
+            self._write, self._recorded = (
+                self._recorder.enter_context(recording(self._new_path(".mp4"))),
+                0.0,
+            )
             self._write(self._marked(), 0.0)
 
     def _new_path(self, suffix: str) -> Path:

@@ -27,7 +27,9 @@ def read_file(path: Path) -> list[Record]:
         for each in data["annotations"]:
             x, y, width, height = map(float, each["bbox"])
             category = str(each.get("category_id", ""))
-            ignore = any(str(each.get(key)).lower() in ("1", "1.0", "true") for key in ("iscrowd", "ignore"))
+            ignore = any(
+                str(each.get(key)).lower() in ("1", "1.0", "true") for key in ("iscrowd", "ignore")
+            )
             mark = Mark((x, y, width, height), labels.get(category, category), ignore)
             records[str(each["image_id"])].marks.append(mark)
     except KeyError as error:

@@ -37,13 +37,19 @@ class Dataset:
         """What must not be overwritten: the pictures, and whatever may hold annotations."""
         yield from (self.path, *(scene.name for scene in self.scenes))
         if self.path.is_dir():
-            yield from files_in(self.path, {".csv", ".tsv", ".txt", ".xml", ".json", ".yaml", ".dat"})
+            yield from files_in(
+                self.path, {".csv", ".tsv", ".txt", ".xml", ".json", ".yaml", ".dat"}
+            )
 
 
-def read_dataset(path: PathLike, label: str | None = None, split: str = "train", likely_label: str = "") -> Dataset:
+def read_dataset(
+    path: PathLike, label: str | None = None, split: str = "train", likely_label: str = ""
+) -> Dataset:
     """Read the boxes of one class, and log what was read and skipped."""
     records, source = read_records(Path(path), split)
-    if label is None and any(m.label.casefold() == likely_label.casefold() != "" for r in records for m in r.marks):
+    if label is None and any(
+        m.label.casefold() == likely_label.casefold() != "" for r in records for m in r.marks
+    ):
         label = likely_label
     label = _choose_label(records, label, path)
     skipped: dict[str, list[str]] = defaultdict(list)
@@ -53,7 +59,13 @@ def read_dataset(path: PathLike, label: str | None = None, split: str = "train",
             first.marks += record.marks
     scenes = [scene for record in merged.values() if (scene := _scene(record, label, skipped))]
     objects = sum(len(scene.boxes) for scene in scenes)
-    log.info("Read %d %s in %d pictures from %s", objects, f"boxes of {label}" if label else "boxes", len(scenes), source)
+    log.info(
+        "Read %d %s in %d pictures from %s",
+        objects,
+        f"boxes of {label}" if label else "boxes",
+        len(scenes),
+        source,
+    )
     _report(skipped)
     if not objects:
         raise ValueError(f"{path}: holds no usable box")
@@ -69,7 +81,9 @@ def _choose_label(records: list[Record], wanted: str | None, path: PathLike) -> 
         raise ValueError(f"{path}: choose a class with --label: {listing}")
     if wanted is not None and labels and wanted.casefold() not in labels:
         raise ValueError(f"{path}: no box has the label {wanted!r}; there are {listing}")
-    return next(iter(labels.values()), "") if wanted is None else labels.get(wanted.casefold(), wanted)
+    return (
+        next(iter(labels.values()), "") if wanted is None else labels.get(wanted.casefold(), wanted)
+    )
 
 
 def _scene(record: Record, label: str, skipped: dict[str, list[str]]) -> Scene | None:
@@ -86,7 +100,9 @@ def _scene(record: Record, label: str, skipped: dict[str, list[str]]) -> Scene |
         sizes = f"declared {declared[0]:g}×{declared[1]:g}, upright {size[0]}×{size[1]}"
         skipped["pictures whose declared size is wrong"].append(f"{record.name} ({sizes})")
         return None
-    marks = list(dict.fromkeys(m for m in record.marks if m.label.casefold() in ("", label.casefold())))
+    marks = list(
+        dict.fromkeys(m for m in record.marks if m.label.casefold() in ("", label.casefold()))
+    )
     boxes = as_boxes([mark.box for mark in marks]) * (np.tile(size, 2) if record.is_relative else 1)
     ignore = np.array([mark.ignore for mark in marks], bool)
     real = (np.abs(boxes) < 1e7).all(axis=1) & (boxes[:, 2:] > 0).all(axis=1)

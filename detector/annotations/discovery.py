@@ -44,7 +44,9 @@ def _pick(files: list[Path], split: str) -> Path:
     for name in _SPLITS[split]:
         if len(named := [file for file in files if name in file.stem.lower()]) == 1:
             return named[0]
-    raise ValueError(f"{files[0].parent}: name the annotation file: {', '.join(f.name for f in files[:5])}")
+    raise ValueError(
+        f"{files[0].parent}: name the annotation file: {', '.join(f.name for f in files[:5])}"
+    )
 
 
 def _read_folder(folder: Path, split: str) -> tuple[list[Record], str]:

@@ -67,7 +67,9 @@ def read_table(path: Path) -> list[Record]:
             raise ValueError(f"{where}: more cells than the header has; is a comma not quoted?")
         row = {column: "".join(cells[place : place + 1]) for column, place in columns.items()}
         by_corners = "right" in row and "bottom" in row
-        box = tuple(row[k] for k in ("x", "y", *(("right", "bottom") if by_corners else ("w", "h"))))
+        box = tuple(
+            row[k] for k in ("x", "y", *(("right", "bottom") if by_corners else ("w", "h")))
+        )
         if not any(box):
             if Path(row["image"]).suffix.lower() in IMAGE_SUFFIXES:  # or else it is a footnote
                 record(row["image"])
@@ -75,7 +77,9 @@ def read_table(path: Path) -> list[Record]:
         values = tuple(to_number(cell, where) for cell in box)
         ignore = _FLAGS.get(re.sub(r"[.,]0+$", "", row.get("ignore", "").lower()))
         if ignore is None or not row["image"]:
-            raise ValueError(f"{where}: {'ignore must be 0 or 1' if row['image'] else 'no image is named'}")
+            raise ValueError(
+                f"{where}: {'ignore must be 0 or 1' if row['image'] else 'no image is named'}"
+            )
         mark = Mark(from_corners(*values) if by_corners else values, row.get("label", ""), ignore)
         record(row["image"]).marks.append(mark)
     if not columns:
@@ -88,7 +92,9 @@ def read_info(path: Path) -> list[Record]:
     pictures, records = near(path), []
     for line, text in read_lines(path):
         where, parts = f"{path}, line {line}", _INFO_LINE.fullmatch(text[:100_000])
-        count, *values = [to_number(n, where) for n in parts["numbers"].split()] or [0] if parts else [-1]
+        count, *values = (
+            [to_number(n, where) for n in parts["numbers"].split()] or [0] if parts else [-1]
+        )
         if not parts or len(values) != 4 * count:
             raise ValueError(f"{where}: expected a picture, a count, and x y w h for each object")
         marks = [Mark(tuple(values[i : i + 4])) for i in range(0, len(values), 4)]

@@ -59,7 +59,11 @@ class Pictures:
     def find(self, name: str, is_stem: bool = False) -> Path | None:
         given = PurePosixPath(name.strip().strip('"').replace("\\", "/"))
         for folder in self._folders:
-            if given.suffix.lower() in IMAGE_SUFFIXES and len(name) < 250 and (folder / given).is_file():
+            if (
+                given.suffix.lower() in IMAGE_SUFFIXES
+                and len(name) < 250
+                and (folder / given).is_file()
+            ):
                 return folder / given
         has_suffix = given.suffix.lower() in IMAGE_SUFFIXES and not is_stem
         stem = given.stem if has_suffix else given.name
@@ -86,5 +90,8 @@ def near(file: Path) -> Pictures:
     """For an annotation file: its own folder, and the ones above where data sets keep pictures."""
     folder = file.absolute().parent
     in_subfolder = folder.name.lower() in ("annotations", "annotation", "labels", "xml", "xmls")
-    named = [folder.parent / "images" / file.stem.split("_")[-1], folder.parent / file.stem.split("_")[-1]]
+    named = [
+        folder.parent / "images" / file.stem.split("_")[-1],
+        folder.parent / file.stem.split("_")[-1],
+    ]
     return Pictures(folder, *(named + [folder.parent] if in_subfolder else []))

@@ -53,10 +53,18 @@ def _read_file(path: Path, pictures: Pictures) -> Record | None:
 
     marks = []
     for item in root.findall("object"):
-        x, y, w, h = from_corners(*(number(item, f"bndbox/{t}") for t in ("xmin", "ymin", "xmax", "ymax")))
+        x, y, w, h = from_corners(
+            *(number(item, f"bndbox/{t}") for t in ("xmin", "ymin", "xmax", "ymax"))
+        )
         box = (x - 1, y - 1, w + 1, h + 1) if w and h else (x, y, w, h)
-        marks.append(Mark(box, text_of(item, "name"), text_of(item, "difficult").lower() in ("1", "true")))
+        marks.append(
+            Mark(box, text_of(item, "name"), text_of(item, "difficult").lower() in ("1", "true"))
+        )
     # Renaming a pair of files leaves the old name inside, so the file's own name comes first.
     name = text_of(root, "filename") or path.stem
-    picture = pictures.find(path.stem + Path(name).suffix) or pictures.find(path.stem, True) or pictures.find(name)
+    picture = (
+        pictures.find(path.stem + Path(name).suffix)
+        or pictures.find(path.stem, True)
+        or pictures.find(name)
+    )
     return Record(name, picture, marks, (number(root, "size/width"), number(root, "size/height")))

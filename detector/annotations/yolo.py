@@ -12,7 +12,14 @@ from taylorboost.files import IMAGE_SUFFIXES, files_in
 from taylorboost.tables import read_lines, read_rows, read_text, to_number
 
 _MAX_BYTES = 32 << 20
-_NAME_FILES = ("data.yaml", "dataset.yaml", "classes.txt", "obj.names", "classes.names", "_darknet.labels")
+_NAME_FILES = (
+    "data.yaml",
+    "dataset.yaml",
+    "classes.txt",
+    "obj.names",
+    "classes.names",
+    "_darknet.labels",
+)
 
 
 def label_file(picture: Path) -> Path | None:
@@ -41,7 +48,11 @@ def _class_names(path: Path) -> dict[str, str]:
         names = _settings(path).get("names") or []
     else:
         names = [line.strip() for _, line in read_lines(path, _MAX_BYTES)]
-    pairs = names.items() if isinstance(names, dict) else enumerate(names if isinstance(names, list) else [])
+    pairs = (
+        names.items()
+        if isinstance(names, dict)
+        else enumerate(names if isinstance(names, list) else [])
+    )
     return {str(number): str(name) for number, name in pairs if isinstance(name, str | int)}
 
 
@@ -63,7 +74,9 @@ def read_settings(path: Path, split: str) -> list[Record]:
         if found.is_dir():
             pictures += map(Path, files_in(found, IMAGE_SUFFIXES))
         else:
-            pictures += (found.parent / line.strip().replace("\\", "/") for _, line in read_lines(found))
+            pictures += (
+                found.parent / line.strip().replace("\\", "/") for _, line in read_lines(found)
+            )
     return read_pictures(pictures, path)
 
 
@@ -76,7 +89,12 @@ def read_pictures(pictures: Iterable[Path], names_file: Path | None = None) -> l
         names_file = next((path for path in places if path.is_file()), None)
     names = _class_names(names_file) if names_file else {}
     return [
-        Record(str(picture), picture if picture.is_file() else None, _marks(file, names), is_relative=True)
+        Record(
+            str(picture),
+            picture if picture.is_file() else None,
+            _marks(file, names),
+            is_relative=True,
+        )
         for picture, file in labelled.items()
     ]
 
@@ -87,9 +105,13 @@ def _marks(path: Path | None, names: dict[str, str]) -> list[Mark]:
         where = f"{path}, line {line}"
         number, *values = (to_number(cell, where) for cell in filter(None, cells))
         if len(values) < 4 or not number.is_integer() or not all(-1 <= v <= 2 for v in values[:4]):
-            raise ValueError(f"{where}: expected a class, then centre x, y, width and height in 0..1")
+            raise ValueError(
+                f"{where}: expected a class, then centre x, y, width and height in 0..1"
+            )
         if len(values) >= 6 and len(values) % 2 == 0:  # an outline
-            box = from_corners(min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
+            box = from_corners(
+                min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
+            )
         else:
             box = values[0] - values[2] / 2, values[1] - values[3] / 2, values[2], values[3]
         marks.append(Mark(box, names.get(str(int(number)), str(int(number)))))

@@ -34,6 +34,10 @@ class Variation:
     """The share of variants that are partly covered."""
     blur: float = 1.0
     """The largest standard deviation of defocus, in the verifier's samples."""
+    light: float = 0.25
+    """The standard deviation of the logarithm of its contrast."""
+    hue: float = 0.0
+    """The same for the turn of its hues, in radians."""
     mirror: bool = True
     upend: bool = False
     """Whether it may also be upside down."""
@@ -42,7 +46,9 @@ class Variation:
     """The chances that a colour picture is turned grey."""
 
 
-def _photograph(image: Any, rng: np.random.Generator, grey: float, blur: float) -> Image:
+def _photograph(
+    image: Any, variation: Variation, rng: np.random.Generator, grey: float, blur: float
+) -> Image:
     """The same picture through another camera. Objects and backdrops get the same treatment."""
     chance, normal = rng.random(8), rng.standard_normal(6)
     if chance[0] < 0.3:
@@ -54,12 +60,20 @@ def _photograph(image: Any, rng: np.random.Generator, grey: float, blur: float) 
         image = cv2.LUT(image, _GAMMAS[int(chance[3] * len(_GAMMAS))])
     saturation, cast = math.exp(0.25 * normal[0]), np.exp(0.05 * normal[1:4])
     colours = cast[:, None] * (_TO_GREY + saturation * (np.eye(3) - _TO_GREY))
-    contrast = min(math.exp(0.25 * normal[4] - 0.1), 1.25)
+    if variation.hue:
+        colours = (
+            cv2.Rodrigues(np.full(3, rng.normal(0, variation.hue) / math.sqrt(3)))[0] @ colours
+        )
+    contrast = min(math.exp(variation.light * normal[4] - 0.1), 1.25)
     lift = np.full((3, 1), (1 - contrast) * 220 * chance[4] + 6 * normal[5])
-    image = cv2.transform(image, np.hstack([contrast * (_TO_GREY if chance[5] < grey else colours), lift]))
+    image = cv2.transform(
+        image, np.hstack([contrast * (_TO_GREY if chance[5] < grey else colours), lift])
+    )
     if chance[6] < 0.25 and (pixels := image.size // 3) < len(_NOISE):
         start, strength = rng.integers(len(_NOISE) - pixels), 0.2 * chance[7]
-        noise = cv2.cvtColor(_NOISE[start : start + pixels].reshape(image.shape[:2]), cv2.COLOR_GRAY2BGR)
+        noise = cv2.cvtColor(
+            _NOISE[start : start + pixels].reshape(image.shape[:2]), cv2.COLOR_GRAY2BGR
+        )
         image = cv2.addWeighted(image, 1, noise, strength, -128 * strength)
     return image
 
@@ -67,11 +81,20 @@ def _photograph(image: Any, rng: np.random.Generator, grey: float, blur: float) 
 def _pose(rng: np.random.Generator, variation: Variation, size: np.ndarray) -> np.ndarray:
     """A homography about the origin, for an object of this size."""
     normal = rng.standard_normal(5).clip(-2.5, 2.5)
-    angle, (stretch, shear, turn, nod) = math.radians(variation.tilt * normal[0]), variation.warp * normal[1:]
+    angle, (stretch, shear, turn, nod) = (
+        math.radians(variation.tilt * normal[0]),
+        variation.warp * normal[1:],
+    )
     across = (-1 if variation.mirror and rng.random() < 0.5 else 1) * math.exp(stretch)
     down = -1 if variation.upend and rng.random() < 0.5 else 1
     cos, sin = math.cos(angle), math.sin(angle)
-    bend = np.array([[across, shear * size[0] / size[1], 0], [0, down, 0], [2 * turn / size[0], nod / size[1], 1]])
+    bend = np.array(
+        [
+            [across, shear * size[0] / size[1], 0],
+            [0, down, 0],
+            [2 * turn / size[0], nod / size[1], 1],
+        ]
+    )
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ bend
 
 
@@ -80,7 +103,9 @@ def _cover(canvas: Image, box: Boxes, backdrop: Image, rng: np.random.Generator)
     angle, (width, height) = rng.uniform(0, 2 * math.pi), box[2:] * rng.uniform(0.35, 0.9, 2)
     reach = box[2:] * rng.uniform(0.1, 0.35) + (width / 2, height / 2)
     x, y = centres(box) + reach * (math.cos(angle), math.sin(angle)) - (width / 2, height / 2)
-    hidden = canvas[max(int(y), 0) : max(int(y + height), 0), max(int(x), 0) : max(int(x + width), 0)]
+    hidden = canvas[
+        max(int(y), 0) : max(int(y + height), 0), max(int(x), 0) : max(int(x + width), 0)
+    ]
     spare = np.subtract(backdrop.shape[:2], hidden.shape[:2])
     if spare.min() > 0:
         top, left = rng.integers(spare)
@@ -115,14 +140,16 @@ def object_sheet(
         matrix = place @ _pose(rng, variation, size) @ np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]])
         # A crop ends anywhere, but a scene's cut-out ends at the border, which detection repeats.
         border = cv2.BORDER_REFLECT if cutout.is_crop and index % 4 else cv2.BORDER_REPLICATE
-        canvas: Any = cv2.warpPerspective(cutout.image, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=border)
+        canvas: Any = cv2.warpPerspective(
+            cutout.image, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=border
+        )
         boxes[index] = around(middle, size * scale)
         if backdrops and rng.random() < variation.occlusion:
             _cover(canvas, boxes[index], backdrops[rng.integers(len(backdrops))].image, rng)
         if rng.random() < variation.occlusion / 2:
             _cut_off(canvas, boxes[index], rng)
         grey = 1.0 if cutout.is_grey else variation.grey_objects
-        sheet[index] = _photograph(canvas, rng, grey, variation.blur * zoom / 2)
+        sheet[index] = _photograph(canvas, variation, rng, grey, variation.blur * zoom / 2)
     boxes[:, 1] += height * np.arange(len(cutouts))
     return sheet.reshape(-1, width, 3), boxes
 
@@ -140,8 +167,15 @@ def vary_backdrop(backdrop: Backdrop, variation: Variation, rng: np.random.Gener
     linear = zoom[:, None] * cv2.getRotationMatrix2D((0, 0), angle + 90 * quarter_turns, 1)[:, :2]
     shift = (new_size - 1) / 2 - linear @ ((size - 1) / 2)
     image = cv2.warpAffine(
-        backdrop.image, np.column_stack([linear, shift]), new_size.tolist(), borderMode=cv2.BORDER_REPLICATE
+        backdrop.image,
+        np.column_stack([linear, shift]),
+        new_size.tolist(),
+        borderMode=cv2.BORDER_REPLICATE,
     )
-    moved = around((centres(boxes) - size / 2) @ linear.T + new_size / 2, boxes[:, 2:] * np.abs(zoom))
-    image = _photograph(image, rng, 1.0 if backdrop.is_grey else variation.grey_backdrops, variation.blur)
+    moved = around(
+        (centres(boxes) - size / 2) @ linear.T + new_size / 2, boxes[:, 2:] * np.abs(zoom)
+    )
+    image = _photograph(
+        image, variation, rng, 1.0 if backdrop.is_grey else variation.grey_backdrops, variation.blur
+    )
     return Backdrop(image, *np.split(moved, [len(backdrop.boxes)]), backdrop.is_grey)  # type: ignore[call-arg]

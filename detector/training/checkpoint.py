@@ -35,6 +35,8 @@ class Checkpoint:
             return
         self.stages[name] = stage
         if self._path:
-            arrays = {k: v for key, s in self.stages.items() for k, v in stage_arrays(s, key).items()}
+            arrays = {
+                k: v for key, s in self.stages.items() for k, v in stage_arrays(s, key).items()
+            }
             header = {"fingerprint": self._fingerprint, "stages": list(self.stages)}
             modelfile.save(self._path, _KIND, header, arrays)

@@ -57,7 +57,9 @@ class Examples:
     def _nearest_windows(self, boxes: Boxes, rng: np.random.Generator, reach: float) -> Boxes:
         """Where the scan's grid might meet these objects, or up to `reach` times as far off."""
         shape, count = np.array(self.coarse[2:]), len(boxes)
-        cell = np.sqrt(area(boxes) / shape.prod()) * LEVEL_REACH ** rng.uniform(-reach, reach, count)
+        cell = np.sqrt(area(boxes) / shape.prod()) * LEVEL_REACH ** rng.uniform(
+            -reach, reach, count
+        )
         offsets = rng.uniform(-reach / 2, reach / 2, (count, 2))
         return around(centres(boxes) + offsets * cell[:, None], shape * cell[:, None])
 
@@ -107,17 +109,25 @@ class Examples:
                     break
         return count
 
-    def _mistakes(self, backdrop: Backdrop, stage: Stage, most: int, rng: np.random.Generator) -> Tables:
+    def _mistakes(
+        self, backdrop: Backdrop, stage: Stage, most: int, rng: np.random.Generator
+    ) -> Tables:
         octaves, scanning = build_octaves(backdrop.image), self.proposer or stage
-        least = min(2 * self.fine.height * _SMALLEST_MINED, max(self.min_size, self.fine.height / 2))
+        least = min(
+            2 * self.fine.height * _SMALLEST_MINED, max(self.min_size, self.fine.height / 2)
+        )
         least = min(least, min(backdrop.image.shape[:2]))
-        [(boxes, scores)] = propose(octaves, [scanning], [(least, np.inf)], refine=stage is not scanning)
+        [(boxes, scores)] = propose(
+            octaves, [scanning], [(least, np.inf)], refine=stage is not scanning
+        )
         if self.proposer is not None:
             boxes = candidates(self.proposer, boxes, scores)
         boxes = boxes[rng.permutation(len(boxes))[: 2 * most if self.proposer is None else 2000]]
         near = 0.3 if self.proposer is None else 0.4  # a proposer's near miss still gets refined
         clear = (iou(boxes[:, None], backdrop.boxes) < near).all(axis=1)
-        clear &= (intersection(boxes[:, None], backdrop.ignored) < 0.3 * area(boxes)[:, None]).all(axis=1)
+        clear &= (intersection(boxes[:, None], backdrop.ignored) < 0.3 * area(boxes)[:, None]).all(
+            axis=1
+        )
         tables = self.window.tables(octaves, boxes[clear])
         return tables[np.flatnonzero(stage.score(tables) > -np.inf)[:most]]
 

@@ -81,7 +81,9 @@ def _trees(stage: Stage, start: int, stop: int | None = None) -> Stage:
 
 def _add_scores(stage: Stage, tables: Tables, scores: Singles, threads: int) -> Singles:
     runs = [slice(*run) for run in spans(len(tables), 4 * threads)]
-    for run, sums in zip(runs, run_all(lambda run: stage.score(tables[run], scores[run]), runs, threads)):
+    for run, sums in zip(
+        runs, run_all(lambda run: stage.score(tables[run], scores[run]), runs, threads)
+    ):
         scores[run] = sums
     return scores
 
@@ -100,7 +102,11 @@ def grow(
 
     The rounds that `finished` already holds are only mined again, which restores their state.
     """
-    stage, size, threads = blank_stage(examples.window, schedule.depth), schedule.examples, examples.threads
+    stage, size, threads = (
+        blank_stage(examples.window, schedule.depth),
+        schedule.examples,
+        examples.threads,
+    )
     tables, fresh = examples.empty(2 * size), examples.empty(size * 2 // 3)
     scores, negatives = np.zeros(2 * size, np.float32), 0
     judges = held_out.empty(max(size // 6, 2000))
@@ -110,9 +116,13 @@ def grow(
         if number == 1 and mined < len(fresh) // 4 and examples.proposer:
             # The proposer makes too few mistakes to learn from, so take easier negatives too.
             easier = dataclasses.replace(examples, proposer=examples.proposer.lenient)
-            mined += easier.negatives(fresh[mined : len(fresh) // 4], stage, seed, schedule.mined_pixels)
+            mined += easier.negatives(
+                fresh[mined : len(fresh) // 4], stage, seed, schedule.mined_pixels
+            )
         if not mined and not negatives:
-            raise ValueError("no negatives were found: give pictures without the object as backgrounds")
+            raise ValueError(
+                "no negatives were found: give pictures without the object as backgrounds"
+            )
         # New negatives take the free places, then those of the easiest old ones.
         ranks = np.where(np.arange(size) < negatives, scores[size:], -np.inf)
         places = size + np.argsort(ranks, kind="stable")[:mined]
@@ -130,8 +140,14 @@ def grow(
             _add_scores(whole, tables[:size], scores[:size], threads)
             rng = np.random.default_rng((*seed, number, 2))
             added = _boost(tables[used], scores[used], tree_count, examples, schedule, method, rng)
-            probe = tables[size:][:negatives][:: max(negatives // 4000, 1)] if mined < 200 else fresh[:mined]
-            floors = _floors(stage, added, judges, probe[:: max(len(probe) // 4000, 1)].copy(), schedule)
+            probe = (
+                tables[size:][:negatives][:: max(negatives // 4000, 1)]
+                if mined < 200
+                else fresh[:mined]
+            )
+            floors = _floors(
+                stage, added, judges, probe[:: max(len(probe) // 4000, 1)].copy(), schedule
+            )
         stage = _joined(stage, dataclasses.replace(added, floors=floors))
         yield stage, mined
         if not mined:
@@ -173,7 +189,14 @@ def _boost(
             max_change=2.0,
         )
         offered = np.arange(schedule.features)
-        learner = TreeLearner(bins, _BINS, depth=schedule.depth, damping=wanted / 300, features=offered, threads=threads)
+        learner = TreeLearner(
+            bins,
+            _BINS,
+            depth=schedule.depth,
+            damping=wanted / 300,
+            features=offered,
+            threads=threads,
+        )
         drawn = blank_stage(window, schedule.depth, min(schedule.trees_a_draw, tree_count - first))
         for index in range(len(drawn.floors)):
             learner.features = np.sort(rng.choice(len(pool), schedule.features, replace=False))
@@ -187,7 +210,9 @@ def _boost(
     return added
 
 
-def _floors(stage: Stage, added: Stage, objects: Tables, negatives: Tables, schedule: Schedule) -> Singles:
+def _floors(
+    stage: Stage, added: Stage, objects: Tables, negatives: Tables, schedule: Schedule
+) -> Singles:
     """Reject as early as the held-out objects allow, but no more than speed needs."""
     traces: Sequence[Singles] = [stage.score(objects), stage.lenient.score(negatives)]
     allowance, lost = schedule.lost_objects * len(objects), 0

@@ -20,7 +20,9 @@ _SOFTNESS = 0.08  # of the objects' usual lead
 
 def _held(count: int) -> np.ndarray:
     """Runs of neighbours are held out together, because they are often frames of one video."""
-    return np.arange(count) // max(count // 70, 1) % (6 if count < 1000 else 10) == min(2, count - 1)
+    return np.arange(count) // max(count // 70, 1) % (6 if count < 1000 else 10) == min(
+        2, count - 1
+    )
 
 
 def split(scenes: Sequence[Scene]) -> tuple[list[Scene], list[Scene]]:
@@ -30,7 +32,9 @@ def split(scenes: Sequence[Scene]) -> tuple[list[Scene], list[Scene]]:
     empty = [scene for scene in scenes if not len(scene.boxes)]
     if len(labelled) < _LEAST_SCENES:  # too few pictures to spare one, so hold out some boxes
         marks = _held(sum(len(scene.boxes) for scene in labelled))
-        for scene, held in zip(labelled, np.split(marks, np.cumsum([len(s.boxes) for s in labelled]))):
+        for scene, held in zip(
+            labelled, np.split(marks, np.cumsum([len(s.boxes) for s in labelled]))
+        ):
             training.append(only(scene, ~held))
             held_out.append(only(scene, held))
         labelled = []
@@ -53,7 +57,9 @@ def try_out(model: Model, scenes: Sequence[Scene], threads: int) -> list[Outcome
     detector = Detector([model], threads=1)
     kinds = ([scene for scene in scenes if scene.is_crop == is_crop] for is_crop in (False, True))
     sample = [scene for kind in kinds for scene in kind[:: len(kind) // _MOST_SCENES + 1]]
-    return run_all(lambda scene: match(scene, detector.detect(scene.source, threshold=0)), sample, threads)
+    return run_all(
+        lambda scene: match(scene, detector.detect(scene.source, threshold=0)), sample, threads
+    )
 
 
 def calibrated(view: View, outcomes: Sequence[Outcome]) -> View:
@@ -73,7 +79,9 @@ def calibrated(view: View, outcomes: Sequence[Outcome]) -> View:
 
     def passing(sums: np.ndarray) -> np.ndarray:
         """Counted softly, so that a threshold keeps clear of both classes where it can."""
-        return (0.5 + 0.5 * np.tanh((sums[:, None] - trials) / (_SOFTNESS * (usual - lowest)))).sum(axis=0)
+        return (0.5 + 0.5 * np.tanh((sums[:, None] - trials) / (_SOFTNESS * (usual - lowest)))).sum(
+            axis=0
+        )
 
     # Some false alarm is sure to lie just under the floor, though none was seen.
     wrong = cost * passing(np.append(false_alarms, lowest))

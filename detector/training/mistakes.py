@@ -39,11 +39,19 @@ def picture_of_mistakes(outcomes: Sequence[Outcome], threshold: float) -> Image:
         wrong = found[(matches == FALSE_ALARM) & (found.scores >= threshold)]
         false_alarms += [(score, scene, box) for score, box in zip(wrong.scores, wrong.boxes)]
     panels = []
-    for title, cases, colour, sign in (("misses", misses, GREEN, 1), ("false alarms", false_alarms, RED, -1)):
+    for title, cases, colour, sign in (
+        ("misses", misses, GREEN, 1),
+        ("false alarms", false_alarms, RED, -1),
+    ):
         worst = sorted(cases, key=lambda case: sign * case[0])[: _COLUMNS * _ROWS]
         tiles = [_tile(case, colour) for case in worst]
         tiles += [np.full((_TILE, _TILE, 3), 255, np.uint8)] * (-len(tiles) % _COLUMNS)
         heading = np.full((_HEADING, _TILE * _COLUMNS, 3), 255, np.uint8)
-        draw_text(heading, f"{len(cases)} {title} in the held-out pictures, worst first", 2, _HEADING - 2)
-        panels += [heading, *(np.hstack(tiles[i : i + _COLUMNS]) for i in range(0, len(tiles), _COLUMNS))]
+        draw_text(
+            heading, f"{len(cases)} {title} in the held-out pictures, worst first", 2, _HEADING - 2
+        )
+        panels += [
+            heading,
+            *(np.hstack(tiles[i : i + _COLUMNS]) for i in range(0, len(tiles), _COLUMNS)),
+        ]
     return np.vstack(panels)

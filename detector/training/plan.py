@@ -54,7 +54,12 @@ def choose_windows(aspect: float, cutouts: Sequence[Cutout]) -> tuple[Window, Wi
     """The proposer's and the verifier's, with as much context as the examples have around them."""
     stretch = math.exp(min(max(aspect, -2.3), 2.3) / 2)
     shape = np.array([stretch, 1 / stretch])
-    sides = np.array([np.r_[c.box[:2], c.image.shape[1::-1] - c.box[:2] - c.box[2:]] / np.tile(c.box[2:], 2) for c in cutouts])
+    sides = np.array(
+        [
+            np.r_[c.box[:2], c.image.shape[1::-1] - c.box[:2] - c.box[2:]] / np.tile(c.box[2:], 2)
+            for c in cutouts
+        ]
+    )
     room = np.median(sides, axis=0).reshape(2, 2).min(axis=0)
 
     def window(area: float, context: float) -> Window:
@@ -69,8 +74,11 @@ def choose_windows(aspect: float, cutouts: Sequence[Cutout]) -> tuple[Window, Wi
     return window(min(36 * elongation, 72), 1), window(min(144 * elongation, 216), 1.5)
 
 
-def _is_symmetric(cutouts: Sequence[Cutout], window: Window, flip: tuple[int, int]) -> bool:
-    """Whether a flipped example could pass for another example, as a face can and a "7" cannot."""
+def _flips_told(cutouts: Sequence[Cutout], window: Window, flip: tuple[int, int]) -> float:
+    """How often the other examples tell which of an example and its flip is the real one.
+
+    It is about a half for a mirrored face, and 1 for a mirrored "7".
+    """
     differences = []
     for cutout in cutouts[:: max(len(cutouts) // 300, 1)]:
         boxes = around(centres(cutout.box), cutout.box[2:] * np.array([(1, 1), flip]))
@@ -79,19 +87,22 @@ def _is_symmetric(cutouts: Sequence[Cutout], window: Window, flip: tuple[int, in
     change = np.array(differences, float)
     change /= change.std(axis=0) + 0.05
     like_the_others = np.einsum("nd,nd->n", change, change.sum(axis=0) - change) > 0
-    return bool(like_the_others.mean() < 0.72)
+    return float(like_the_others.mean())
 
 
 def choose_variation(
     base: Variation, cutouts: Sequence[Cutout], backdrops: Sequence[Backdrop], window: Window
 ) -> Variation:
     """Both classes get the same share of grey, or the model would learn that colour means object."""
-    objects, others = (float(np.mean([each.is_grey for each in kind])) for kind in (cutouts, backdrops))
+    objects, others = (
+        float(np.mean([each.is_grey for each in kind])) for kind in (cutouts, backdrops)
+    )
     share = max(objects, others, _GREY_SHARE)
     return dataclasses.replace(
         base,
-        mirror=_is_symmetric(cutouts, window, (-1, 1)),
-        upend=_is_symmetric(cutouts, window, (1, -1)),
+        # Most things have mirror images, and few stand on their heads.
+        mirror=_flips_told(cutouts, window, (-1, 1)) < 0.95,
+        upend=_flips_told(cutouts, window, (1, -1)) < 0.72,
         grey_objects=(share - objects) / max(1 - objects, 1e-9),
         grey_backdrops=(share - others) / max(1 - others, 1e-9),
     )
@@ -101,7 +112,7 @@ def default_effort(objects: int) -> float:
     return min(max(objects / 1500, 1), 4)
 
 
-def choose_schedules(effort: float, fine: Window) -> tuple[Schedule, Schedule]:
+def choose_schedules(effort: float, haste: float, fine: Window) -> tuple[Schedule, Schedule]:
     """For the proposer and the verifier. The time grows about in proportion to the effort."""
     table_bytes = empty_tables(1, fine.columns, fine.rows).nbytes
     examples = int(min(16_000 * effort**0.65, _TABLE_BYTES / (3 * table_bytes)))
@@ -111,7 +122,7 @@ def choose_schedules(effort: float, fine: Window) -> tuple[Schedule, Schedule]:
         learning_rate=0.5,
         examples=min(examples, 60_000),
         mined_pixels=6e7 * effort**0.65,
-        lost_objects=0.013,
+        lost_objects=0.013 * haste,
         kept_negatives=0.2,
         features=int(500 * effort**0.4),
         trees_a_draw=8,
@@ -122,7 +133,7 @@ def choose_schedules(effort: float, fine: Window) -> tuple[Schedule, Schedule]:
         learning_rate=0.25 / effort**0.18,
         examples=examples,
         mined_pixels=1.5e8 * effort**0.6,
-        lost_objects=0.0007,
+        lost_objects=0.0007 * haste,
         kept_negatives=0.5,
         features=200,
         trees_a_draw=32,

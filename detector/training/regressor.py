@@ -22,12 +22,19 @@ def normalised_cells(tables: Tables, window: Window) -> NDArray[np.float32]:
     """`[table, row, channel, column]`, divided by the contrast as `Stage.refine` does it."""
     cells = cell_values(tables, window.columns).astype(np.float32)
     x, y, width, height = window.core
-    contrast = cells[:, y : y + height, EDGES, x : x + width].mean(axis=(1, 2)) + haar.CONTRAST_FLOOR
+    contrast = (
+        cells[:, y : y + height, EDGES, x : x + width].mean(axis=(1, 2)) + haar.CONTRAST_FLOOR
+    )
     return cells / (contrast[:, None] ** CELL_POWERS).astype(np.float32)[:, None, :, None]
 
 
 def with_regressor(
-    stage: Stage, examples: Examples, held_out: Examples, count: int, channels: tuple[int, ...], seed: Seed
+    stage: Stage,
+    examples: Examples,
+    held_out: Examples,
+    count: int,
+    channels: tuple[int, ...],
+    seed: Seed,
 ) -> Stage:
     """Ridge regression, with the penalty that does best on the held-out objects."""
     from scipy.linalg import cho_factor, cho_solve
@@ -43,7 +50,9 @@ def with_regressor(
     mean, scale = cells.mean(axis=0), cells.std(axis=0).mean(axis=(0, 2), keepdims=True) + 1e-3
 
     def design(cells: NDArray) -> NDArray:
-        return np.column_stack([((cells - mean) / scale).reshape(_BATCH, -1), np.full(_BATCH, 30, "f")])
+        return np.column_stack(
+            [((cells - mean) / scale).reshape(_BATCH, -1), np.full(_BATCH, 30, "f")]
+        )
 
     held, batches = design(cells), max(count // _BATCH, 1)
     gram, moments = np.zeros((held.shape[1],) * 2), np.zeros((held.shape[1], 4))

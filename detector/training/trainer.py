@@ -43,6 +43,8 @@ class Settings:
     channels: str | None = None
     """"colour", "edges" (no colour) or "grey" (the paper's setting)."""
     effort: float | None = None
+    haste: float = 1.0
+    """Multiplies the share of objects that early rejection may cost, for a faster detector."""
     seed: int = 0
     variation: Variation = field(default_factory=Variation)
     min_size: float | None = None
@@ -55,6 +57,8 @@ class Settings:
             raise ValueError(f"the channels must be one of {', '.join(CHANNEL_SETS)}")
         if self.effort is not None and not 0.05 <= self.effort <= 100:
             raise ValueError(f"the effort must lie from 0.05 to 100, not {self.effort}")
+        if not 0 < self.haste <= 10:
+            raise ValueError(f"the haste must lie above 0 and up to 10, not {self.haste}")
         if self.seed < 0:
             raise ValueError("the seed must not be negative")
 
@@ -65,44 +69,73 @@ class Trained(NamedTuple):
 
 
 def train(
-    scenes: Sequence[Scene], label: str, settings: Settings, threads: int | None = None, checkpoint: Path | None = None
+    scenes: Sequence[Scene],
+    label: str,
+    settings: Settings,
+    threads: int | None = None,
+    checkpoint: Path | None = None,
 ) -> Trained:
     """The same scenes and settings give the same model, with any number of threads."""
     threads, boxes = thread_count(threads), np.vstack([scene.boxes for scene in scenes])
     if len(boxes) < plan.LEAST_OBJECTS:
         missing = plan.LEAST_OBJECTS - len(boxes)
-        raise ValueError(f"{len(boxes)} objects are too few: label at least {missing} more; 30 or more work well")
+        raise ValueError(
+            f"{len(boxes)} objects are too few: label at least {missing} more; 30 or more work well"
+        )
     if all(scene.is_crop for scene in scenes):
-        raise ValueError("there are only crops and no boxes: give annotations, or --backgrounds without the object")
+        raise ValueError(
+            "there are only crops and no boxes: give annotations, or --backgrounds without the object"
+        )
     training, held_out = holdout.split(scenes)
     smallest = float(np.quantile(np.sqrt(area(boxes)), 0.02))
     with progress(total=len(training) + len(held_out), desc="Reading", unit="picture") as bar:
-        material, spare = (gather(part, smallest, settings.seed, threads, bar.update) for part in (training, held_out))
+        material, spare = (
+            gather(part, smallest, settings.seed, threads, bar.update)
+            for part in (training, held_out)
+        )
     aspects = np.log(settings.aspects) if settings.aspects else plan.choose_aspects(boxes)
     fingerprint = hashlib.sha256(repr(settings).encode())
     for part in (*material.cutouts, *material.backdrops):
         fingerprint.update(part[1].tobytes() + part.image[::8, ::8].tobytes())
-    trainer = _ViewTrainer(settings, threads, Checkpoint(checkpoint, fingerprint.hexdigest()), material)
+    trainer = _ViewTrainer(
+        settings, threads, Checkpoint(checkpoint, fingerprint.hexdigest()), material
+    )
     min_size, max_size = _size_range(scenes, settings)
     views = []
     for index, aspect in enumerate(aspects):
         own, held = (
-            [c for c in part.cutouts if plan.nearest_view(c.box[None], aspects) == index] for part in (material, spare)
+            [c for c in part.cutouts if plan.nearest_view(c.box[None], aspects) == index]
+            for part in (material, spare)
         )
         view, judges = trainer.train(index, aspect, own or held, held or own, min_size)
         trial = Model(label, (view,), 0.5, min_size, max_size)
-        tests = [holdout.only(s, plan.nearest_view(s.boxes, aspects) == index) for s in held_out if not s.is_crop]
-        if any(cutout.is_crop for cutout in judges.cutouts):  # bare crops are easier than real objects
+        tests = [
+            holdout.only(s, plan.nearest_view(s.boxes, aspects) == index)
+            for s in held_out
+            if not s.is_crop
+        ]
+        if any(
+            cutout.is_crop for cutout in judges.cutouts
+        ):  # bare crops are easier than real objects
             rng = np.random.default_rng(settings.seed)
             walls = (judges.wall(rng) for _ in range(_WALLS))
-            tests += [Scene(wall, boxes, is_crop=True) for wall, boxes in walls if boxes[:, 3].min() >= min_size]
+            tests += [
+                Scene(wall, boxes, is_crop=True)
+                for wall, boxes in walls
+                if boxes[:, 3].min() >= min_size
+            ]
         views.append(holdout.calibrated(view, holdout.try_out(trial, tests, threads)))
     model = Model(label, tuple(views), 0.5, min_size, max_size)
     outcomes = holdout.try_out(model, held_out, threads)
     curve = Curve.of(outcomes)
     precision, recall = curve.at_threshold(model.threshold)
     loss, order = choose(settings.loss, settings.order)
-    notes = {"loss": type(loss).__name__, "order": order, "seed": settings.seed, "objects": len(boxes)}
+    notes = {
+        "loss": type(loss).__name__,
+        "order": order,
+        "seed": settings.seed,
+        "objects": len(boxes),
+    }
     notes |= {"held_out_objects": curve.objects, "precision": precision, "recall": recall}
     return Trained(dataclasses.replace(model, notes=notes), outcomes)
 
@@ -136,7 +169,9 @@ class _ViewTrainer:
         variation = plan.choose_variation(settings.variation, cutouts, backdrops, coarse)
         channels = settings.channels or ("edges" if all(c.is_grey for c in cutouts) else "colour")
         method = Method(*choose(settings.loss, settings.order), CHANNEL_SETS[channels])
-        schedules = plan.choose_schedules(settings.effort or plan.default_effort(len(cutouts)), fine)
+        schedules = plan.choose_schedules(
+            settings.effort or plan.default_effort(len(cutouts)), settings.haste, fine
+        )
         log.info(
             "View %d: %d objects, %.2f times as wide as tall, %s channels%s%s, from %.0f pixels tall",
             *(index + 1, len(cutouts), np.exp(aspect), channels),
@@ -144,24 +179,43 @@ class _ViewTrainer:
         )
         examples = Examples(cutouts, backdrops, variation, coarse, fine, min_size, self.threads)
         stages: list[Stage] = []
-        with progress(total=sum(map(_work, schedules)), desc=f"View {index + 1}", counts=False) as bar:
+        with progress(
+            total=sum(map(_work, schedules)), desc=f"View {index + 1}", counts=False
+        ) as bar:
             for schedule in schedules:
                 examples = dataclasses.replace(examples, proposer=next(iter(stages), None))
                 judges = dataclasses.replace(examples, cutouts=held)
-                stages.append(self._stage((index, len(stages)), examples, judges, schedule, method, bar))
-        return View(stages[0], stages[1], variation.mirror, float(np.radians(variation.tilt))), judges
+                stages.append(
+                    self._stage((index, len(stages)), examples, judges, schedule, method, bar)
+                )
+        return View(
+            stages[0], stages[1], variation.mirror, float(np.radians(variation.tilt))
+        ), judges
 
     def _stage(
-        self, place: tuple[int, int], examples: Examples, judges: Examples, schedule: Schedule, method: Method, bar: Any
+        self,
+        place: tuple[int, int],
+        examples: Examples,
+        judges: Examples,
+        schedule: Schedule,
+        method: Method,
+        bar: Any,
     ) -> Stage:
         name, seed = "{}.{}".format(*place), (self.settings.seed, *place)
-        for stage, mined in grow(examples, judges, schedule, method, seed, self.checkpoint.stages.get(name)):
+        for stage, mined in grow(
+            examples, judges, schedule, method, seed, self.checkpoint.stages.get(name)
+        ):
             self.checkpoint.keep(name, stage)
             bar.update(_work(schedule) / (len(schedule.rounds) + 1))
             bar.set_postfix_str(f"{len(stage.floors)} trees, {mined} new hard negatives")
         if not mined:
-            log.info("Hard negatives ran out, so this stage ends at %d trees. More backgrounds would help.", len(stage.floors))
-        stage = with_regressor(stage, examples, judges, schedule.examples // 2, method.channels, (*seed, 99))
+            log.info(
+                "Hard negatives ran out, so this stage ends at %d trees. More backgrounds would help.",
+                len(stage.floors),
+            )
+        stage = with_regressor(
+            stage, examples, judges, schedule.examples // 2, method.channels, (*seed, 99)
+        )
         bar.update(_work(schedule) / (len(schedule.rounds) + 1))
         return stage
 

@@ -27,7 +27,9 @@ def _bin_of(edges: NDArray[np.float64], value: float) -> int:
 
 
 @kernel
-def _bin(values: NDArray, edges: NDArray[np.float64], columns: NDArray[np.int64], bins: Bytes, first: int) -> None:
+def _bin(
+    values: NDArray, edges: NDArray[np.float64], columns: NDArray[np.int64], bins: Bytes, first: int
+) -> None:
     for start in range(0, len(values), _RUN):
         run = values[start : start + _RUN]
         for column in columns:
@@ -53,9 +55,15 @@ class Binning(NamedTuple):
         edges, used = np.full((len(columns), _COARSE + BLOCK), np.inf), 1
         edges[:, 0] = -np.inf
         for index, column in enumerate(columns):
-            last = np.flatnonzero(column[:-1] < column[1:])  # of each run of equal values but the top
+            last = np.flatnonzero(
+                column[:-1] < column[1:]
+            )  # of each run of equal values but the top
             if len(last) >= most:
-                mass = np.arange(1, len(column) + 1) if order is None or weights is None else weights[rows][order[index]].cumsum()
+                mass = (
+                    np.arange(1, len(column) + 1)
+                    if order is None or weights is None
+                    else weights[rows][order[index]].cumsum()
+                )
                 wanted = np.arange(1, most) * (mass[last[-1] + 1] / most)
                 last = last[np.unique(mass[last].searchsorted(wanted).clip(max=len(last) - 1))]
             below, above = column[last], column[last + 1]
@@ -65,12 +73,18 @@ class Binning(NamedTuple):
         edges[:, _COARSE:] = edges[:, BLOCK - 1 : _COARSE : BLOCK]
         return cls(edges, -(-used // BLOCK) * BLOCK)
 
-    def transform(self, values: NDArray, threads: int = 1, columns: NDArray[np.int64] | None = None) -> Bytes:
+    def transform(
+        self, values: NDArray, threads: int = 1, columns: NDArray[np.int64] | None = None
+    ) -> Bytes:
         """`[column, row]`, with the rows padded. Columns that are not asked for stay 0."""
         if values.shape[1] != len(self.edges):
             raise ValueError(f"expected {len(self.edges)} columns, not {values.shape[1]}")
         bins = np.zeros((len(self.edges), -(-len(values) // PADDING) * PADDING), np.uint8)
         wanted = np.arange(len(self.edges)) if columns is None else columns
         parts = min(threads, values.size // 100_000 + 1)
-        run_all(lambda run: _bin(values[run[0] : run[1]], self.edges, wanted, bins, run[0]), spans(len(values), parts, PADDING), parts)
+        run_all(
+            lambda run: _bin(values[run[0] : run[1]], self.edges, wanted, bins, run[0]),
+            spans(len(values), parts, PADDING),
+            parts,
+        )
         return bins

@@ -96,7 +96,11 @@ class TaylorBoostClassifier(BoostedClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self.loss, self.order, self.margin, self.weak_learner = loss, order, margin, weak_learner
-        self.n_estimators, self.max_depth, self.learning_rate = n_estimators, max_depth, learning_rate
+        self.n_estimators, self.max_depth, self.learning_rate = (
+            n_estimators,
+            max_depth,
+            learning_rate,
+        )
         self.cells, self.line_search, self.fit_intercept = cells, line_search, fit_intercept
         self.l2_regularization, self.min_child_weight = l2_regularization, min_child_weight
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
@@ -111,7 +115,9 @@ class TaylorBoostClassifier(BoostedClassifier):
             X, classes, weights = (part[weights > 0] for part in (X, classes, weights))
             if len(np.unique(classes)) < 2:
                 raise ValueError("all sample weights are zero, or all but one class's")
-        self.margin_ = self._best_margin(X, classes, weights) if self.margin == "cv" else float(self.margin)
+        self.margin_ = (
+            self._best_margin(X, classes, weights) if self.margin == "cv" else float(self.margin)
+        )
         self.loss_, self.order_ = choose(self.loss, self.order, self.margin_)
         held = None
         if self.early_stopping:
@@ -120,11 +126,18 @@ class TaylorBoostClassifier(BoostedClassifier):
             (X, classes, weights), held = parts[::2], parts[1::2]
         learner = self._learner(X, None if sample_weight is None else weights)
         problems = self._problems(classes)
-        self.intercepts_ = np.array([self._intercept(labels, weights) for labels in problems], np.float32)
-        boosters = [self._booster(labels, weights, f) for labels, f in zip(problems, self.intercepts_)]
+        self.intercepts_ = np.array(
+            [self._intercept(labels, weights) for labels in problems], np.float32
+        )
+        boosters = [
+            self._booster(labels, weights, f) for labels, f in zip(problems, self.intercepts_)
+        ]
         rounds = ([booster.step(learner) for booster in boosters] for _ in range(self.n_estimators))
         kept = self._until_no_gain(rounds, *held) if held else list(rounds)
-        self.n_estimators_, self.ensembles_ = len(kept), [self._kind.of(steps) for steps in zip(*kept)]
+        self.n_estimators_, self.ensembles_ = (
+            len(kept),
+            [self._kind.of(steps) for steps in zip(*kept)],
+        )
         return self
 
     @property
@@ -153,16 +166,30 @@ class TaylorBoostClassifier(BoostedClassifier):
 
     def _intercept(self, labels: NDArray, weights: NDArray) -> float:
         masses = np.bincount(labels > 0, weights, 2)
-        return best_constant(self.loss_, np.array([-1, 1]), masses, np.zeros(2)) if self.fit_intercept else 0
+        return (
+            best_constant(self.loss_, np.array([-1, 1]), masses, np.zeros(2))
+            if self.fit_intercept
+            else 0
+        )
 
     def _booster(self, labels: NDArray, weights: NDArray, start: float) -> Booster:
-        searches = not self._is_named("gentleboost", "logitboost") if self.line_search is None else self.line_search
+        searches = (
+            not self._is_named("gentleboost", "logitboost")
+            if self.line_search is None
+            else self.line_search
+        )
         # A step that is about to be shrunk need not be exact.
         tolerance = (1e-3 if self.learning_rate > 0.5 else 0.5) if searches else None
-        options = {"learning_rate": float(self.learning_rate), "tolerance": tolerance, "threads": self._threads}
+        options = {
+            "learning_rate": float(self.learning_rate),
+            "tolerance": tolerance,
+            "threads": self._threads,
+        }
         return Booster(self.loss_, self.order_, labels, weights, start, **options)  # type: ignore[arg-type]
 
-    def _until_no_gain(self, rounds: Iterator[list[Any]], X: NDArray, classes: NDArray, weights: NDArray) -> list[Any]:
+    def _until_no_gain(
+        self, rounds: Iterator[list[Any]], X: NDArray, classes: NDArray, weights: NDArray
+    ) -> list[Any]:
         table, labels = self.coding_.transform(X), np.array(self._problems(classes), float)
         scores = self.intercepts_[:, None].repeat(table.shape[1], axis=1)
         kept, best_count, best_risk = [], 1, np.inf
@@ -170,7 +197,9 @@ class TaylorBoostClassifier(BoostedClassifier):
             kept.append(steps)
             for step, own in zip(steps, scores):
                 self._kind.of([step]).add_to(own, table)
-            risk = np.average(self.loss_.value(labels * scores[:, : len(X)]).sum(axis=0), weights=weights)
+            risk = np.average(
+                self.loss_.value(labels * scores[:, : len(X)]).sum(axis=0), weights=weights
+            )
             if risk < best_risk - self.tol:
                 best_count, best_risk = len(kept), risk
             if len(kept) - best_count >= self.n_iter_no_change:
@@ -178,12 +207,16 @@ class TaylorBoostClassifier(BoostedClassifier):
         return kept[:best_count]
 
     def _best_margin(self, X: NDArray, classes: NDArray, weights: NDArray) -> float:
-        folds = list(StratifiedKFold(3, shuffle=True, random_state=self.random_state or 0).split(X, classes))
+        folds = list(
+            StratifiedKFold(3, shuffle=True, random_state=self.random_state or 0).split(X, classes)
+        )
 
         def accuracy(margin: float) -> float:
             trial = clone(self).set_params(margin=margin)
             return sum(
-                trial.fit(X[fit], classes[fit], weights[fit]).score(X[held], classes[held], weights[held])
+                trial.fit(X[fit], classes[fit], weights[fit]).score(
+                    X[held], classes[held], weights[held]
+                )
                 for fit, held in folds
             )
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from taylorboost import lanes
 from taylorboost.boosting.booster import PADDING, Singles
@@ -20,7 +19,15 @@ _RUN = 2048  # rows that stay in cache while they go through every tree
 
 
 @kernel
-def _add_trees(bins: Bytes, splits: Packed, leaves: Singles, nodes: Bytes, first: int, last: int, scores: Singles) -> None:
+def _add_trees(
+    bins: Bytes,
+    splits: Packed,
+    leaves: Singles,
+    nodes: Bytes,
+    first: int,
+    last: int,
+    scores: Singles,
+) -> None:
     for start in range(first, last, _RUN):
         stop = start + _RUN if start + _RUN < last else last
         for tree in range(len(splits)):
@@ -30,7 +37,9 @@ def _add_trees(bins: Bytes, splits: Packed, leaves: Singles, nodes: Bytes, first
                     descend(bins, splits[tree], level, node, nodes, start, stop)
                 level += 1
             for i in range(start, stop, PADDING):
-                lanes.store(scores, i, lanes.load(scores, i, PADDING) + leaf_values(leaves[tree], nodes, i))
+                lanes.store(
+                    scores, i, lanes.load(scores, i, PADDING) + leaf_values(leaves[tree], nodes, i)
+                )
                 lanes.store(nodes, i, lanes.full(np.uint8(0), PADDING))
 
 
@@ -50,10 +59,20 @@ class Forest(NamedTuple):
     def features(self) -> Packed:
         return self.splits[..., 0]
 
-    def add_to(self, scores: Singles, bins: Bytes, rounds: slice = slice(None), threads: int = 1) -> None:
-        splits, leaves, nodes = self.splits[rounds], self.leaves[rounds], np.zeros(len(scores), np.uint8)
+    def add_to(
+        self, scores: Singles, bins: Bytes, rounds: slice = slice(None), threads: int = 1
+    ) -> None:
+        splits, leaves, nodes = (
+            self.splits[rounds],
+            self.leaves[rounds],
+            np.zeros(len(scores), np.uint8),
+        )
         parts = min(threads, len(scores) * len(splits) // 500_000 + 1)
-        run_all(lambda run: _add_trees(bins, splits, leaves, nodes, *run, scores), spans(len(scores), parts, PADDING), parts)
+        run_all(
+            lambda run: _add_trees(bins, splits, leaves, nodes, *run, scores),
+            spans(len(scores), parts, PADDING),
+            parts,
+        )
 
 
 class Lines(NamedTuple):
@@ -67,6 +86,8 @@ class Lines(NamedTuple):
         rows = [(line.slope * step, line.intercept * step, line.gain) for line, step in steps]
         return cls(np.array([line.feature for line, _ in steps]), *np.array(rows, np.float32).T)
 
-    def add_to(self, scores: Singles, values: Singles, rounds: slice = slice(None), threads: int = 1) -> None:
+    def add_to(
+        self, scores: Singles, values: Singles, rounds: slice = slice(None), threads: int = 1
+    ) -> None:
         for feature, slope, intercept, _ in zip(*(part[rounds] for part in self)):
             scores += slope * values[feature] + intercept

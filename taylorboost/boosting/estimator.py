@@ -55,7 +55,9 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
     def _stages(self, X: Any, staged: bool) -> Iterator[NDArray[np.float64]]:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **_ARRAYS)
-        used = np.unique(np.concatenate([ensemble.features.ravel() for ensemble in self.ensembles_]))
+        used = np.unique(
+            np.concatenate([ensemble.features.ravel() for ensemble in self.ensembles_])
+        )
         table = self.coding_.transform(X, self._threads, used)
         scores = self.intercepts_[:, None].repeat(table.shape[1], axis=1)
         count = len(self.ensembles_[0].features)

@@ -172,7 +172,9 @@ class FromDistribution(Canonical):
             sums = self.probability(probes) + self.probability(-probes)
             symmetric = np.allclose(sums, 1) and np.isfinite(self.curvature(probes)).all()
         except (TypeError, AttributeError) as error:
-            raise ValueError(f"the loss is not a complete continuous distribution: {error}") from None
+            raise ValueError(
+                f"the loss is not a complete continuous distribution: {error}"
+            ) from None
         if not symmetric:
             raise ValueError("the loss's distribution must be symmetric about 0, of finite density")
 

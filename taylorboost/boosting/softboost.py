@@ -111,4 +111,8 @@ def softboost(
             break
         distribution, beta = projected
     weights = soft_margin(agreements, nu)[0]
-    return [(index, weak, float(weight)) for (index, weak), weight in zip(chosen, weights) if weight > 1e-9]
+    return [
+        (index, weak, float(weight))
+        for (index, weak), weight in zip(chosen, weights)
+        if weight > 1e-9
+    ]

@@ -39,7 +39,13 @@ class SoftBoostClassifier(BoostedClassifier):
     }
 
     def __init__(
-        self, nu: float | str = 0.2, *, delta: float = 1e-4, n_estimators: int = 200, max_depth: int = 1, n_jobs: int | None = None
+        self,
+        nu: float | str = 0.2,
+        *,
+        delta: float = 1e-4,
+        n_estimators: int = 200,
+        max_depth: int = 1,
+        n_jobs: int | None = None,
     ) -> None:
         self.nu, self.delta, self.n_estimators = nu, delta, n_estimators
         self.max_depth, self.n_jobs = max_depth, n_jobs
@@ -55,8 +61,13 @@ class SoftBoostClassifier(BoostedClassifier):
         self.nu_ = max(NUS, key=accuracy) if self.nu == "cv" else float(self.nu)
         self.coding_ = Binning.fit(X)
         bins, count = self.coding_.transform(X, self._threads), self.coding_.bin_count
-        learner = TreeLearner(bins, count, depth=self.max_depth, rule="sign", has_missing=True, threads=self._threads)
-        votes = (softboost([learner], labels, self.nu_, self.delta, self.n_estimators) for labels in self._problems(classes))
+        learner = TreeLearner(
+            bins, count, depth=self.max_depth, rule="sign", has_missing=True, threads=self._threads
+        )
+        votes = (
+            softboost([learner], labels, self.nu_, self.delta, self.n_estimators)
+            for labels in self._problems(classes)
+        )
         self.ensembles_ = [Forest.of([step[1:] for step in vote]) for vote in votes]
         self.intercepts_ = np.zeros(len(self.ensembles_), np.float32)
         return self

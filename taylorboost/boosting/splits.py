@@ -102,5 +102,7 @@ def split_level(
                         better = lanes.bits(allowed & (merit > best))
         gains[(1 << level) - 1 + node] = best - unsplit
         for side, cell in enumerate((best_left, whole - best_left)):
-            value = _cell_value(rule, (cell >> 32) * units[0], (cell & 0xFFFFFFFF) * units[1], damping)
+            value = _cell_value(
+                rule, (cell >> 32) * units[0], (cell & 0xFFFFFFFF) * units[1], damping
+            )
             leaves[node + (side << level)] = np.float32(value)

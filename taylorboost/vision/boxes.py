@@ -57,7 +57,9 @@ def _first_from(values: NDArray[np.float64], least: float) -> int:
 def _shared_length(boxes: Boxes, i: int, j: int, axis: int) -> float:
     start, other_start = boxes[i, axis], boxes[j, axis]
     end, other_end = start + boxes[i, axis + 2], other_start + boxes[j, axis + 2]
-    length = (end if end < other_end else other_end) - (start if start > other_start else other_start)
+    length = (end if end < other_end else other_end) - (
+        start if start > other_start else other_start
+    )
     return length if length > 0 else 0.0
 
 

@@ -70,7 +70,9 @@ def _add_cells(
 ) -> None:
     """Pool a run of samples that lie in both lines of a row of cells, and integrate them."""
     pooled = lanes.every(samples, 0, 2) + lanes.every(samples, 1, 2) + (offset + 0.5)
-    cells = lanes.cast(lanes.cast(lanes.minimum(lanes.maximum(pooled, 0), 255), np.int32), np.uint16)
+    cells = lanes.cast(
+        lanes.cast(lanes.minimum(lanes.maximum(pooled, 0), 255), np.int32), np.uint16
+    )
     above, here = table[row, channel], table[row + 1, channel]
     before = here[column - 1] - above[column - 1] if column else np.uint64(0)
     lanes.store(here, column, lanes.running_sum(cells) + before + lanes.load(above, column, LANES))
@@ -110,7 +112,12 @@ def _fill(
         grid, table = grids[index], tables[index]
         octave = octave_for(octaves, math.sqrt(abs(grid[2] * grid[5] - grid[3] * grid[4])) / 2)
         step = octave[3] / 2
-        across_x, across_y, down_x, down_y = grid[2] * step, grid[3] * step, grid[4] * step, grid[5] * step
+        across_x, across_y, down_x, down_y = (
+            grid[2] * step,
+            grid[3] * step,
+            grid[4] * step,
+            grid[5] * step,
+        )
         # The samples begin one before the grid's corner, for the gradient.
         x = grid[0] * octave[3] - 0.5 - (across_x + down_x) / 2
         y = grid[1] * octave[3] - 0.5 - (across_y + down_y) / 2
@@ -119,7 +126,9 @@ def _fill(
                 lanes.store(table[0, channel], column, lanes.full(np.uint16(0), LANES))
         for line in range(2 * rows + 2):
             start_x, start_y = x + line * down_x, y + line * down_y
-            _sample_line(octave, start_x, start_y, across_x, across_y, 2 * columns + 2, lines[line & 3])
+            _sample_line(
+                octave, start_x, start_y, across_x, across_y, 2 * columns + 2, lines[line & 3]
+            )
             if line < 3 or not line & 1:
                 continue
             row = (line - 3) >> 1
@@ -128,7 +137,9 @@ def _fill(
             for column in range(0, width, LANES):
                 i = _LEAD + 2 * column - 1
                 for channel in range(EDGES):
-                    both = lanes.load(upper[channel], i, _PAIR) + lanes.load(lower[channel], i, _PAIR)
+                    both = lanes.load(upper[channel], i, _PAIR) + lanes.load(
+                        lower[channel], i, _PAIR
+                    )
                     gain, offset = (0.25, 0.0) if channel == GREY else (COLOUR_GAIN / 4, 128.0)
                     _add_cells(table, row, channel, column, both * gain, offset)
                 first = _gradient(above[GREY], upper[GREY], lower[GREY], i)
@@ -141,7 +152,11 @@ def _fill(
 
 
 def fill_tables(
-    octaves: Octaves, grids: NDArray[np.float64], columns: int, rows: int, tables: Tables,
+    octaves: Octaves,
+    grids: NDArray[np.float64],
+    columns: int,
+    rows: int,
+    tables: Tables,
     orientations: NDArray[np.float32] = ORIENTATIONS,
 ) -> Tables:
     """Fill one table for each grid. The tables may be larger, and more, than needed.
@@ -152,9 +167,22 @@ def fill_tables(
     """
     pitch = table_pitch(columns)
     count, height, channels, width = tables.shape
-    if count < len(grids) or height <= rows or width < pitch or channels != FIRST_ORIENTATION + len(orientations):
+    if (
+        count < len(grids)
+        or height <= rows
+        or width < pitch
+        or channels != FIRST_ORIENTATION + len(orientations)
+    ):
         raise ValueError("the tables are too small for the grids")
-    _fill(*octaves, grids, columns, rows, orientations, tables, np.zeros((4, 3, 2 * pitch + LANES), np.float32))
+    _fill(
+        *octaves,
+        grids,
+        columns,
+        rows,
+        orientations,
+        tables,
+        np.zeros((4, 3, 2 * pitch + LANES), np.float32),
+    )
     return tables[: len(grids)]
 
 

@@ -13,7 +13,7 @@ from taylorboost.vision.images import Image
 
 Colour = tuple[int, int, int]
 GREEN, RED, WHITE, BLACK = (80, 220, 60), (60, 60, 240), (255, 255, 255), (0, 0, 0)
-_HIDDEN_MARGIN = 1.5  # a face's box leaves out the forehead and the chin
+HIDDEN_MARGIN = 1.5  # a face's box leaves out the forehead and the chin
 _HIDDEN_BLOCKS = 4
 
 
@@ -35,11 +35,15 @@ def draw_text(image: Image, text: str, x: float, y: float, ground: Colour = WHIT
     left = int(max(min(x, image.shape[1] - width - 2), 0))
     bottom = int(min(max(y, height), image.shape[0]))
     cv2.rectangle(image, (left, bottom - height), (left + width + 2, bottom), ground, cv2.FILLED)
-    cv2.putText(image, text, (left + 1, bottom - descent), *font, BLACK, 1 + stroke // 3, cv2.LINE_AA)
+    cv2.putText(
+        image, text, (left + 1, bottom - descent), *font, BLACK, 1 + stroke // 3, cv2.LINE_AA
+    )
     return height
 
 
-def draw_box(image: Image, box: Sequence[float] | Boxes, text: str = "", colour: Colour = GREEN) -> None:
+def draw_box(
+    image: Image, box: Sequence[float] | Boxes, text: str = "", colour: Colour = GREEN
+) -> None:
     x, y, width, height = (round(value) for value in box)
     cv2.rectangle(image, (x, y, max(width, 1), max(height, 1)), colour, _stroke(image) + 1)
     if text:
@@ -47,7 +51,9 @@ def draw_box(image: Image, box: Sequence[float] | Boxes, text: str = "", colour:
 
 
 def draw_trail(image: Image, points: np.ndarray, colour: Colour) -> None:
-    cv2.polylines(image, [np.rint(points).astype(np.int32)], False, colour, _stroke(image), cv2.LINE_AA)
+    cv2.polylines(
+        image, [np.rint(points).astype(np.int32)], False, colour, _stroke(image), cv2.LINE_AA
+    )
 
 
 def draw_heat(image: Image, values: np.ndarray, box: Sequence[float]) -> None:
@@ -58,14 +64,18 @@ def draw_heat(image: Image, values: np.ndarray, box: Sequence[float]) -> None:
     if region.size:
         across, down = width / values.shape[1], height / values.shape[0]
         matrix = np.array([[across, 0, x - left + across / 2], [0, down, y - top + down / 2]])
-        levels = cv2.warpAffine((255 * values.clip(0, 1)).astype(np.uint8), matrix, region.shape[1::-1])
+        levels = cv2.warpAffine(
+            (255 * values.clip(0, 1)).astype(np.uint8), matrix, region.shape[1::-1]
+        )
         opacity = np.minimum(levels * np.float32(1 / 128), 0.8)
-        region[:] = cv2.blendLinear(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), region, opacity, 1 - opacity)
+        region[:] = cv2.blendLinear(
+            cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), region, opacity, 1 - opacity
+        )
 
 
 def hide(image: Image, boxes: Boxes) -> None:
     """Keep only a few mean colours of each box and its surround, so no detail can be restored."""
-    for x, y, width, height in around(centres(boxes), boxes[:, 2:] * _HIDDEN_MARGIN):
+    for x, y, width, height in around(centres(boxes), boxes[:, 2:] * HIDDEN_MARGIN):
         left, top = max(int(x), 0), max(int(y), 0)
         region = image[top : max(int(y + height) + 1, 0), left : max(int(x + width) + 1, 0)]
         if region.size:

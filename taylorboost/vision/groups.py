@@ -29,8 +29,14 @@ def empty_group(columns: int, rows: int) -> Tables:
 
 @inlined
 def _zipped_four(tables: Tables, at: int, places: Places, first: int) -> lanes.Lanes:
-    a, b = lanes.load(tables, at + lanes.item(places, first), LANES), lanes.load(tables, at + lanes.item(places, first + 2), LANES)
-    c, d = lanes.load(tables, at + lanes.item(places, first + 4), LANES), lanes.load(tables, at + lanes.item(places, first + 6), LANES)
+    a, b = (
+        lanes.load(tables, at + lanes.item(places, first), LANES),
+        lanes.load(tables, at + lanes.item(places, first + 2), LANES),
+    )
+    c, d = (
+        lanes.load(tables, at + lanes.item(places, first + 4), LANES),
+        lanes.load(tables, at + lanes.item(places, first + 6), LANES),
+    )
     return lanes.zipped(lanes.zipped(a, c), lanes.zipped(b, d))
 
 
@@ -41,5 +47,10 @@ def gather_group(tables: Tables, pitch: int, places: Places, group: Tables) -> N
         for line in range(len(group)):
             for column in range(0, group.shape[1], LANES):
                 at = line * pitch + column
-                eight = lanes.zipped(_zipped_four(tables, at, places, first), _zipped_four(tables, at, places, first + 1))
-                lanes.scatter(group, (line * group.shape[1] + column) * GROUP + first, GROUP, 8, eight)
+                eight = lanes.zipped(
+                    _zipped_four(tables, at, places, first),
+                    _zipped_four(tables, at, places, first + 1),
+                )
+                lanes.scatter(
+                    group, (line * group.shape[1] + column) * GROUP + first, GROUP, 8, eight
+                )

@@ -48,7 +48,9 @@ def _draw(rng: np.random.Generator, count: int, window: NDArray, channels: NDArr
     axis = np.eye(2, dtype=int)[rng.integers(2, size=count)]
     one = np.ones((count, 1), int)
 
-    def rectangle(corner: NDArray, size: NDArray, weight: NDArray, of: NDArray = channel) -> NDArray:
+    def rectangle(
+        corner: NDArray, size: NDArray, weight: NDArray, of: NDArray = channel
+    ) -> NDArray:
         return np.hstack([of[:, None], corner, size, weight])
 
     own = rectangle(corner, size, one)
@@ -57,9 +59,15 @@ def _draw(rng: np.random.Generator, count: int, window: NDArray, channels: NDArr
     shapes = [
         (own, rectangle(corner, size, 0 * one)),
         (own, rectangle(corner + axis * size, size, one)),
-        (rectangle(corner - axis * size, size * (1 + 2 * axis), one), rectangle(corner, size, 3 * one)),
+        (
+            rectangle(corner - axis * size, size * (1 + 2 * axis), one),
+            rectangle(corner, size, 3 * one),
+        ),
         (rectangle(corner - size, 3 * size, one), rectangle(corner, size, 9 * one)),
-        (own, rectangle(corner + rng.integers(-window // 2, window // 2 + 1, (count, 2)), size, one)),
+        (
+            own,
+            rectangle(corner + rng.integers(-window // 2, window // 2 + 1, (count, 2)), size, one),
+        ),
         (own, rectangle(mirrored, size, one)),
         (own, rectangle(corner, size, one, other_edges)),
     ]
@@ -108,7 +116,9 @@ def empty_gains() -> NDArray[np.float32]:
 
 
 @inlined
-def _rectangle(table: Tables, at: int, corners: Lookups, first: int, like: lanes.Lanes) -> lanes.Lanes:
+def _rectangle(
+    table: Tables, at: int, corners: Lookups, first: int, like: lanes.Lanes
+) -> lanes.Lanes:
     return (
         lanes.load_like(table, at + lanes.item(corners, first), like)
         + lanes.load_like(table, at + lanes.item(corners, first + 1), like)
@@ -133,7 +143,9 @@ def prepare_gains(table: Tables, at: int, core: Lookups, gains: NDArray[np.float
 
 
 @inlined
-def response(table: Tables, at: int, lookups: Lookups, index: int, gains: NDArray[np.float32]) -> lanes.Lanes:
+def response(
+    table: Tables, at: int, lookups: Lookups, index: int, gains: NDArray[np.float32]
+) -> lanes.Lanes:
     """One feature's response in the group of windows whose first corner is `at`."""
     start = index * _LOOKUP_LENGTH
     gain = lanes.load(gains, lanes.item(lookups, start + 10), GROUP)

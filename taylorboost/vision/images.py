@@ -124,7 +124,9 @@ def to_bgr(array: np.ndarray) -> Image:
         array = np.rint(stretched).astype(np.uint8)
     if array.shape[2:] == (3,):
         return array
-    return cv2.cvtColor(array, cv2.COLOR_BGRA2BGR if array.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR)
+    return cv2.cvtColor(
+        array, cv2.COLOR_BGRA2BGR if array.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR
+    )
 
 
 def as_image(image: Any) -> Image:

@@ -65,7 +65,11 @@ def octave_for(octaves: Octaves, step: float) -> tuple[NDArray[np.uint8], int, i
     index, scale = 0, 1.0
     while step * scale > _LARGEST_STEP and index + 1 < len(octaves.layout):
         index, scale = index + 1, scale / 2
-    start, height, width = octaves.layout[index, 0], octaves.layout[index, 1], octaves.layout[index, 2]
+    start, height, width = (
+        octaves.layout[index, 0],
+        octaves.layout[index, 1],
+        octaves.layout[index, 2],
+    )
     return (octaves.halvings if index else octaves.original)[start:], height, width, scale
 
 

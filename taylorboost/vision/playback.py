@@ -16,7 +16,9 @@ Sink = Callable[[Frame, Callable[[Image], object]], None]
 
 
 @contextlib.contextmanager
-def marked_output(clip: Clip, path: PathLike | None, window: Window | None = None) -> Iterator[Sink]:
+def marked_output(
+    clip: Clip, path: PathLike | None, window: Window | None = None
+) -> Iterator[Sink]:
     """Gives `emit(frame, mark)`, which has a copy of the frame marked only if something shows it."""
     started = time.monotonic()
     with recording(path, clip) if path else contextlib.nullcontext() as write:

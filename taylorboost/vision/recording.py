@@ -19,7 +19,11 @@ from taylorboost.vision.video import DEFAULT_RATE, Clip
 _H264 = "libx264", {"preset": "veryfast", "crf": "20"}, "aac"
 _CODECS = {
     **dict.fromkeys((".mp4", ".m4v", ".mov", ".mkv", ".avi"), _H264),
-    ".webm": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "28", "b": "0"}, "libopus"),
+    ".webm": (
+        "libvpx-vp9",
+        {"deadline": "realtime", "cpu-used": "8", "crf": "28", "b": "0"},
+        "libopus",
+    ),
 }
 _TICK = Fraction(1, 90_000)
 _SOUND_THAT_FITS = {"aac": ("aac", "mp3", "mp3float"), "libopus": ("opus", "vorbis")}
@@ -104,7 +108,9 @@ def recording(path: PathLike, like: Clip | None = None) -> Iterator[Callable[[Im
     check_video_name(path)
     stopped: BaseException | None = None
     with atomically(path) as draft, contextlib.ExitStack() as stack:
-        options = {"movflags": "+faststart"} if draft.suffix.lower() in (".mp4", ".m4v", ".mov") else {}
+        options = (
+            {"movflags": "+faststart"} if draft.suffix.lower() in (".mp4", ".m4v", ".mov") else {}
+        )
         output = stack.enter_context(av.open(str(draft), "w", options=options))
         writer = _Writer(output, draft.suffix.lower(), like.rate if like else DEFAULT_RATE)
         if like and not like.files and not like.is_stream:

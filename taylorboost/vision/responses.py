@@ -19,7 +19,13 @@ Singles = NDArray[np.float32]
 
 @kernel
 def _respond(
-    tables: Tables, places: Places, lookups: haar.Lookups, core: haar.Lookups, group: Tables, gains: Singles, values: Singles
+    tables: Tables,
+    places: Places,
+    lookups: haar.Lookups,
+    core: haar.Lookups,
+    group: Tables,
+    gains: Singles,
+    values: Singles,
 ) -> None:
     gather_group(tables, group.shape[1], places, group)
     haar.prepare_gains(lanes.flat(group), np.int64(0), core, gains)
@@ -40,7 +46,9 @@ def _quantise(
 class Responses:
     """Features over `tables`, each of which holds one window."""
 
-    def __init__(self, tables: Tables, features: haar.Features, core: tuple[int, int, int, int]) -> None:
+    def __init__(
+        self, tables: Tables, features: haar.Features, core: tuple[int, int, int, int]
+    ) -> None:
         self._tables, pitch = tables, tables.shape[3]
         self._lookups = haar.lookups(features, pitch, GROUP), haar.core_lookup(core, pitch, GROUP)
 
@@ -48,7 +56,10 @@ class Responses:
         _, height, _, pitch = self._tables.shape
         buffers = empty_group(pitch - 1, height - 1), haar.empty_gains()
         values = aligned((len(self._lookups[0]), GROUP), np.float32)
-        flat, places = self._tables.reshape(-1), np.pad(chosen, (0, -len(chosen) % GROUP)) * self._tables[0].size
+        flat, places = (
+            self._tables.reshape(-1),
+            np.pad(chosen, (0, -len(chosen) % GROUP)) * self._tables[0].size,
+        )
         for first in range(0, len(places), GROUP):
             _respond(flat, places[first : first + GROUP], *self._lookups, *buffers, values)
             yield first, values

@@ -51,9 +51,13 @@ class Clip:
             if self.is_stream:
                 container = av.open(str(self.source), timeout=_STREAM_TIMEOUT)
             else:  # absolute, or FFmpeg would take a name with a colon for a protocol
-                container = av.open(str(require_file(self.source).absolute()), metadata_errors="ignore")
+                container = av.open(
+                    str(require_file(self.source).absolute()), metadata_errors="ignore"
+                )
         except av.FFmpegError as error:
-            raise ValueError(f"{self.source}: cannot be opened as a video: {error.strerror}") from None
+            raise ValueError(
+                f"{self.source}: cannot be opened as a video: {error.strerror}"
+            ) from None
         if not container.streams.video or container.streams.best("video").codec_context is None:
             container.close()
             raise ValueError(f"{self.source}: holds no video that can be decoded")
@@ -88,7 +92,9 @@ class Clip:
                 for frame in frames:
                     self.start = self.start if count else frame.time or 0.0
                     # AVI has one fixed rate, and keeps the times of reordered frames wrongly.
-                    stated = float(count / self.rate) if is_avi else (frame.time or 0.0) - self.start
+                    stated = (
+                        float(count / self.rate) if is_avi else (frame.time or 0.0) - self.start
+                    )
                     time = stated if stated > time else time + float(1 / self.rate)
                     image = converter.reformat(frame, format="bgr24").to_ndarray()
                     upright = np.rot90(image, round(frame.rotation / 90))

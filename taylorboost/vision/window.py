@@ -24,7 +24,9 @@ def has_display() -> bool:
 class Window:
     def __init__(self, title: str = "TaylorBoost") -> None:
         if not has_display():
-            raise ValueError("no window can be opened: there is no display, or OpenCV is a headless build")
+            raise ValueError(
+                "no window can be opened: there is no display, or OpenCV is a headless build"
+            )
         self._title, self._size = title, (0, 0)
         cv2.namedWindow(title, cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO | cv2.WINDOW_GUI_NORMAL)
 
@@ -57,7 +59,9 @@ class Window:
 
     def select_box(self, image: Image) -> tuple[float, ...]:
         self.show(image)
-        return tuple(map(float, cv2.selectROI(self._title, image, showCrosshair=False, printNotice=False)))
+        return tuple(
+            map(float, cv2.selectROI(self._title, image, showCrosshair=False, printNotice=False))
+        )
 
     def close(self) -> None:
         with contextlib.suppress(cv2.error):

@@ -1,0 +1,1 @@
+"""Model recipes, benchmarks and the papers' experiments. Run them from the checkout with `-m`."""

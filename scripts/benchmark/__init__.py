@@ -1,0 +1,1 @@
+"""Every finished feature, timed beside its peers in the same run."""

@@ -1,0 +1,25 @@
+"""Time every feature beside its peers, and rewrite docs/figures.md. It needs OpenCV 4's contrib wheel."""
+
+import cv2
+
+from scripts import pages
+from scripts.benchmark import commands, detecting, learning, tracking
+
+cv2.setNumThreads(1)
+pages.main(
+    __doc__,
+    {
+        "machine": commands.machine,
+        "faces": detecting.faces,
+        "street": detecting.street,
+        "sizes": detecting.sizes,
+        "cells": learning.cells,
+        "tracker": tracking.single,
+        "hiding": tracking.hiding,
+        "crowds": tracking.crowds,
+        "commands": commands.whole_commands,
+        "live": commands.live,
+        "estimator": learning.estimator,
+        "recognizer": learning.recognizer,
+    },
+)

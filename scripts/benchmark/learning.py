@@ -1,0 +1,126 @@
+"""Training: the detector on cells, the estimator on tables, and the recognizer."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from recognizer.recognizer import Recognizer
+from sklearn import datasets
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import train_test_split
+
+from detector.annotations import read_dataset
+from detector.detector import Detector
+from scripts.benchmark.clocks import best_time, python
+from scripts.benchmark.detecting import scored
+from scripts.pages import table
+from scripts.recipes import pictures
+from taylorboost import TaylorBoostClassifier
+from taylorboost.threads import thread_count
+from taylorboost.vision.images import read_image
+
+
+def cells(data: Path) -> str:
+    rows = []
+    with tempfile.TemporaryDirectory() as name:
+        few, model = Path(name, "ImageSets/Main/few.txt"), Path(name, "model.npz")
+        few.parent.mkdir(parents=True)
+        few.write_text(
+            "\n".join((data / "cells/ImageSets/Main/train.txt").read_text().split()[:30])
+        )
+        for folder in ("Annotations", "JPEGImages"):
+            Path(name, folder).symlink_to(data / "cells" / folder)
+        for label, source, count in (
+            ("WBC", data / "cells", 205),
+            ("Platelets", data / "cells", 205),
+            ("WBC", few, 30),
+        ):
+            usage = python("-m", "detector.train", source, "--label", label, "-o", model)
+            find = functools.partial(Detector.load(model, 1).detect, min_size=16, threshold=0)
+            curve, ms = scored(find, read_dataset(data / f"cells/{label.lower()}-test").scenes, 0.5)
+            rows.append(
+                [label, count, curve.average_precision(), usage.seconds, usage.megabytes, ms]
+            )
+    return table(["class", "pictures", "AP", "seconds to train", "MB", "ms a picture"], rows)
+
+
+def _tables() -> dict[str, tuple[Any, Any]]:
+    x, y = datasets.make_hastie_10_2(n_samples=125_000, random_state=0)
+    return {
+        "1,000 × 20": datasets.make_classification(21_000, 20, n_informative=8, random_state=0),
+        "digits, 1,400 × 64, ten classes": datasets.load_digits(return_X_y=True),
+        "10,000 × 100": datasets.make_classification(30_000, 100, n_informative=30, random_state=0),
+        "Hastie, 100,000 × 10": (x, y > 0),
+        "1,000,000 × 28": datasets.make_classification(
+            1_200_000, 28, n_informative=16, random_state=0
+        ),
+    }
+
+
+def estimator(_: Path) -> str:
+    from lightgbm import LGBMClassifier
+
+    rows = []
+    for (title, (x, y)), count in zip(_tables().items(), (1000, 1400, 10_000, 100_000, 1_000_000)):
+        fit_x, test_x, fit_y, test_y = train_test_split(x, y, train_size=count, random_state=0)
+        for depth in (1, 2, 3):
+            models = (
+                TaylorBoostClassifier(max_depth=depth),
+                HistGradientBoostingClassifier(max_depth=depth, early_stopping=False),
+                LGBMClassifier(
+                    max_depth=depth, num_leaves=2**depth, n_jobs=thread_count(None), verbose=-1
+                ),
+            )
+            fits = [best_time(functools.partial(model.fit, fit_x, fit_y), 0.3) for model in models]
+            predictions = [
+                best_time(functools.partial(model.predict, test_x), 0.1) for model in models
+            ]
+            accuracies = [model.score(test_x, test_y) for model in models]
+            rows.append(
+                [
+                    title,
+                    depth,
+                    *accuracies,
+                    fits[0],
+                    min(fits[1:]) / fits[0],
+                    min(predictions[1:]) / predictions[0],
+                ]
+            )
+    heading = ["table", "depth", "accuracy", "scikit-learn's", "LightGBM's", "seconds to fit"]
+    return table([*heading, "fit, faster peer over ours", "predict, the same"], rows)
+
+
+def recognizer(data: Path) -> str:
+    photos, sift = (
+        [read_image(path) for path in pictures(data / "graz02/test/bike")[:20]],
+        cv2.SIFT.create(),
+    )
+    with tempfile.TemporaryDirectory() as name:
+        model, rows = Path(name, "model.npz"), []
+        for copies in (1, 10):
+            folders = [Path(name, f"{kind}{copies}") for kind in ("bike", "background")]
+            for folder, kind in zip(folders, ("bike", "background")):
+                folder.mkdir()
+                for index, path in enumerate(pictures(data / "graz02/train" / kind) * copies):
+                    (folder / f"{index}.jpg").symlink_to(path)
+            usage = python("-m", "recognizer.train", *folders, "-o", model)
+            loaded = Recognizer.load(model, threads=1)
+            ours = best_time(lambda r=loaded: list(map(r.predict, photos)))  # type: ignore[misc]
+            theirs = best_time(
+                lambda: [sift.detectAndCompute(photo, np.empty(0)) for photo in photos]
+            )
+            rows.append(
+                [
+                    300 * copies,
+                    usage.seconds,
+                    usage.megabytes,
+                    1000 * ours / len(photos),
+                    ours / theirs,
+                ]
+            )
+    return table(["photos", "seconds to train", "MB", "ms to predict", "times OpenCV's SIFT"], rows)

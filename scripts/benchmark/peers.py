@@ -1,0 +1,102 @@
+"""Other people's detectors and trackers, behind our interfaces and with our box conventions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from detector.detector import Detections
+from taylorboost.vision.boxes import around, as_boxes, centres, merge
+from taylorboost.vision.images import Image
+
+Finder = Callable[[Image], Detections]
+YUNET = "peers/yunet_s_640_640.onnx"
+contrib: Any = cv2
+
+
+def _found(middles: Any, sizes: Any, scores: Any) -> Detections:
+    scores = np.ravel(scores).astype(float)
+    return Detections(around(middles, sizes), scores, np.full(len(scores), ""))[np.argsort(-scores)]
+
+
+def haar_cascade() -> Finder:
+    """Its square is about a quarter larger than our face box, and sits a little higher."""
+    cascade = contrib.CascadeClassifier(
+        contrib.data.haarcascades + "haarcascade_frontalface_alt.xml"
+    )
+
+    def find(image: Image) -> Detections:
+        squares, neighbours = cascade.detectMultiScale2(
+            cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), 1.1, 1, minSize=(30, 30)
+        )
+        boxes = as_boxes(squares)
+        return _found(centres(boxes) + boxes[:, 2:] * (0, 0.032), 0.81 * boxes[:, 2:], neighbours)
+
+    return find
+
+
+def yunet(data: Path, zoom: float) -> Finder:
+    network = cv2.FaceDetectorYN.create(str(data / YUNET), "", (32, 32), 0.3)
+
+    def find(image: Any) -> Detections:
+        image = image if zoom == 1 else cv2.resize(image, None, fx=zoom, fy=zoom)
+        network.setInputSize(image.shape[1::-1])
+        rows = network.detect(image)[1]
+        rows = np.empty((0, 15)) if rows is None else rows
+        sides = 0.85 * np.sqrt(rows[:, 2:4].prod(axis=1, keepdims=True)).repeat(2, axis=1)
+        return _found(
+            rows[:, 4:14].reshape(-1, 5, 2).mean(axis=1) / zoom, sides / zoom, rows[:, 14]
+        )
+
+    return find
+
+
+def hog(min_size: float) -> Finder:
+    """The picture is enlarged until the smallest person fills 96 of its window's 128 rows."""
+    descriptor, zoom = contrib.HOGDescriptor(), 96 / min_size
+    descriptor.setSVMDetector(descriptor.getDefaultPeopleDetector())
+
+    def find(image: Image) -> Detections:
+        windows, margins = descriptor.detectMultiScale(
+            cv2.resize(image, None, fx=zoom, fy=zoom), -0.5, (8, 8), (16, 16), 1.09, 0
+        )
+        boxes = as_boxes(windows) / zoom
+        found = _found(
+            centres(boxes), 0.75 * boxes[:, 3:] * (0.41, 1), 1 / (1 + np.exp(-np.ravel(margins)))
+        )
+        return found[merge(found.boxes, found.scores, 0.5, 0.65)[0]]
+
+    return find
+
+
+def trackers(data: Path) -> dict[str, Callable[[], Any]]:
+    nano = cv2.TrackerNano.Params()
+    nano.backbone, nano.neckhead = (
+        str(data / f"peers/nanotrack_{part}_sim.onnx") for part in ("backbone", "head")
+    )
+    return {
+        "KCF": contrib.TrackerKCF.create,
+        "CSRT": contrib.TrackerCSRT.create,
+        "NanoTrack v2": lambda: cv2.TrackerNano.create(nano),
+    }
+
+
+PLAIN_SCRIPT = """
+import cv2, itertools, pathlib, sys
+network, source = cv2.FaceDetectorYN.create(sys.argv[1], "", (32, 32)), pathlib.Path(sys.argv[2])
+if source.suffix == ".mp4":
+    video = cv2.VideoCapture(str(source))
+    images = (video.read()[1] for _ in itertools.count())
+else:
+    images = map(cv2.imread, map(str, sorted(source.iterdir()) if source.is_dir() else [source]))
+for image in images:
+    if image is None:
+        break
+    network.setInputSize(image.shape[1::-1])
+    print(network.detect(image)[1])
+"""
+"""What a user of OpenCV would write for a photo, a folder or a clip."""

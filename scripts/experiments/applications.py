@@ -1,0 +1,53 @@
+"""The paper's comparison of losses and orders, in the full face cascade and in the tracker."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+
+from detector.annotations import read_dataset
+from detector.detector import Detector
+from detector.metrics import Curve, match
+from detector.training.trainer import train
+from scripts.pages import table
+from scripts.recipes import face
+from taylorboost.threads import run_all, thread_count
+from tracker.evaluate import PAPER_LEARNERS
+from tracker.measuring import find_tasks, measure, overall
+from tracker.tracker import Tracker
+
+CASCADE_EFFORT = 0.5
+FACE_IOU = 0.4
+
+
+def cascades(data: Path) -> str:
+    (scenes, recipe), photos = face(data), read_dataset(data / "faces/dev").scenes
+
+    def recall(method: tuple[str, str]) -> float:
+        settings = dataclasses.replace(
+            recipe, loss=method[0], order=method[1], effort=CASCADE_EFFORT
+        )
+        detector = Detector([train(scenes, "face", settings, threads=1).model], threads=1)
+        return Curve.of(
+            [match(p, detector.detect(p.source, threshold=0), FACE_IOU) for p in photos]
+        ).recall_at(0.1)
+
+    losses = "exponential", "logistic", "cboost", "laplace"
+    recalls = run_all(
+        recall, [(loss, order) for loss in losses for order in ("grad", "quad")], thread_count(None)
+    )
+    return table(["loss", "GradBoost", "QuadBoost"], zip(losses, recalls[::2], recalls[1::2]))
+
+
+def trackers(data: Path) -> str:
+    tasks = find_tasks(data / "tracking/single")
+    results = [
+        [measure(task, Tracker(name, threads=1)) for task in tasks] for name in PAPER_LEARNERS
+    ]
+    errors = [[result.figures["error"] for result in by_clip] for by_clip in results]
+    wins = [clip.index(min(clip)) for clip in zip(*errors)]
+    rows = (
+        [name, overall(by_clip)["error"], overall(by_clip)["auc"], wins.count(index)]
+        for index, (name, by_clip) in enumerate(zip(PAPER_LEARNERS, results))
+    )
+    return table(["learner", "tracking error, %", "AUC", "clips won"], rows)
