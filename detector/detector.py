@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from detector.model import Model
 from detector.pyramid import propose
-from detector.verify import verify
+from detector.verify import verify, vote_weights
 from taylorboost.files import PathLike
 from taylorboost.threads import thread_count
 from taylorboost.vision.boxes import Boxes, clipped, merge
@@ -115,7 +115,7 @@ class Detector:
             boxes, scores = map(np.concatenate, zip(*judged))
             fits = (boxes[:, 3] >= least * SIZE_TOLERANCE) & (boxes[:, 3] <= most / SIZE_TOLERANCE)
             scores = scores[fits]
-            kept, boxes = merge(boxes[fits], scores**2, SAME_OBJECT, PART_OF_OBJECT)
+            kept, boxes = merge(boxes[fits], vote_weights(scores), SAME_OBJECT, PART_OF_OBJECT)
             scores = scores[kept]
             sure = scores >= (model.threshold if threshold is None else threshold)
             found.append((boxes[sure], scores[sure], np.full(np.count_nonzero(sure), index)))

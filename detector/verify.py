@@ -21,6 +21,11 @@ _UPRIGHT = 3
 _HOPELESS = 0.22  # a first score that second looks hardly ever lift to the threshold
 
 
+def vote_weights(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For averaging boxes: the squared odds, so that a clearly better box has most of the say."""
+    return (scores / (1 - scores + 1e-12)) ** 2 + 1e-30
+
+
 def candidates(proposer: Stage, boxes: Boxes, scores: NDArray[np.float32]) -> Boxes:
     """One box for each group of proposals that moved to the same place."""
     return merge(boxes, scores - proposer.floors[-1] + 1e-3, _SAME_CANDIDATE)[1]
@@ -58,7 +63,7 @@ def verify(
     """
     boxes, sums = _judge(octaves, view.verifier, candidates(view.proposer, *proposals), threads)
     scores = view.scores(sums)
-    kept, boxes = merge(boxes, scores**2, _SAME_FIND)
+    kept, boxes = merge(boxes, vote_weights(scores), _SAME_FIND)
     scores, hopeful = scores[kept], np.count_nonzero(scores[kept] > _HOPELESS)
     if hopeful:
         boxes[:hopeful], scores[:hopeful] = _look_again(octaves, view, boxes[:hopeful], threads)

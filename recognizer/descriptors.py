@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import math
+import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -22,12 +24,12 @@ from taylorboost.vision.channels import (
     empty_tables,
     fill_tables,
 )
-from taylorboost.vision.images import Image
+from taylorboost.vision.images import Image, as_image, image_size, read_reduced
 from taylorboost.vision.octaves import Octaves, build_octaves
 
 WORKING_PIXELS = 480 * 360
 ANGLE_BINS = 37
-SQUARES, OVERLAP = (40.0, 64.0, 100.0, 160.0), 3.0
+SQUARES, OVERLAP = (40.0, 64.0, 100.0, 160.0), 4.0
 _DIRECTIONS = directions(8, signed=True)
 _CHANNELS = FIRST_ORIENTATION + len(_DIRECTIONS)
 _CELLS, _PLACES, _BATCH = 15, 4, 64
@@ -123,18 +125,31 @@ def layouts(octaves: Octaves, regions: Regions) -> Singles:
         4 * contrast
     )
     colours = pooled[:, 1:EDGES] - 128
-    pooled[:, 1:EDGES] = COLOUR[0] * colours / (np.abs(colours) + 20)
+    pooled[:, 1:EDGES] = 0.15 * colours / (np.abs(colours) + 20)
     return pooled.reshape(-1, LENGTHS["layout"])
 
 
-COLOUR = [0.3]
+def mirrored(layouts: Singles) -> Singles:
+    """The layouts that the regions would have in a mirror."""
+    turned = FIRST_ORIENTATION + (len(_DIRECTIONS) // 2 - np.arange(len(_DIRECTIONS))) % len(_DIRECTIONS)
+    parts = np.arange(LENGTHS["layout"]).reshape(_CHANNELS, _PLACES, _PLACES)
+    return layouts[:, parts[[*range(FIRST_ORIENTATION), *turned], :, ::-1].ravel()]
 
 
-def describe(image: Image, kinds: Sequence[str]) -> dict[str, Described]:
+def _decoded(photo: Any) -> tuple[Image, NDArray]:
+    """No larger than the work needs, where the decoder can shrink; and the full size."""
+    if not isinstance(photo, str | os.PathLike):
+        image = as_image(photo)
+        return image, np.array(image.shape[1::-1])
+    image, _, size = read_reduced(photo, math.sqrt(math.prod(image_size(photo)) / WORKING_PIXELS))
+    return image, np.array(size)
+
+
+def describe(photo: Any, kinds: Sequence[str]) -> dict[str, Described]:
     """Every photo is first brought to about the same number of pixels."""
-    size = np.array(image.shape[1::-1])
+    image, size = _decoded(photo)
     working = np.clip(np.rint(size * np.sqrt(WORKING_PIXELS / size.prod())), 8, 2000).astype(int)
-    if (working != size).any():
+    if (working != image.shape[1::-1]).any():
         way = cv2.INTER_AREA if working[0] < size[0] else cv2.INTER_LINEAR
         image = np.asarray(cv2.resize(image, working.tolist(), interpolation=way), np.uint8)
     octaves, back = build_octaves(image), np.tile(size / working, 3)
@@ -143,5 +158,8 @@ def describe(image: Image, kinds: Sequence[str]) -> dict[str, Described]:
     for kind in kinds:
         regions = grid_squares(*image.shape[:2], SQUARES, OVERLAP) if kind == "layout" else blobs()
         method = {"sift": sift, "opponent": opponent_angles, "layout": layouts}[kind]
-        found[kind] = Described(regions * back, method(octaves, regions))
+        regions, vectors = regions * back, method(octaves, regions)
+        if kind == "layout":
+            regions, vectors = np.vstack([regions] * 2), np.vstack([vectors, mirrored(vectors)])
+        found[kind] = Described(regions, vectors)
     return found

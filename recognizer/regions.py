@@ -17,11 +17,11 @@ from taylorboost.vision.octaves import LANES, Octaves, octave_for, sample
 
 Regions = NDArray[np.float64]
 
-MOST_BLOBS = 400
-REACH = 6.0
+MOST_BLOBS = 900
+REACH = 8.0
 """From a blob's centre to its region's side, in units of its scale σ."""
 _FIRST_SIGMA, _LEVELS = 1.6, 3
-_LEAST_STRENGTH = 4.0
+_LEAST_STRENGTH = 2.0
 _ADAPTATIONS, _ROUND_ENOUGH, _LONGEST = 6, 0.85, 6.0
 _ADAPTING_REACH = 4.0
 _STEPS = (np.arange(LANES) + 0.5) * 2 / LANES - 1

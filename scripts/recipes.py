@@ -1,10 +1,9 @@
-"""Train the shipped models: python scripts/recipes.py face|pedestrian|car DATA [-o MODEL]"""
+"""Train the shipped models: python -m scripts.recipes face|pedestrian|car DATA [-o MODEL]"""
 
 from __future__ import annotations
 
 import argparse
 import dataclasses
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -55,8 +54,8 @@ def pedestrian(data: Path) -> Recipe:
     scenes += walls(pictures(data / "cars/road-train"))
     for streets in ("background", "car", "bike"):
         scenes += map(Scene, pictures(data / "graz02/train" / streets))
-    variation = Variation(tilt=2.5, occlusion=0.1, blur=1.4, light=0.45, hue=0.8)
-    return scenes, Settings(effort=float(os.environ.get("EF", 8)), variation=variation, min_size=50)
+    variation = Variation(tilt=2.5, occlusion=0.1, blur=1.4, light=0.35, hue=0.4)
+    return scenes, Settings(effort=12, haste=0.7, context=2.7, variation=variation, min_size=50)
 
 
 def car(data: Path) -> Recipe:
@@ -67,7 +66,7 @@ def car(data: Path) -> Recipe:
     )
     scenes += map(Scene, pictures(data / "graz02/train/background"))
     settings = Settings(
-        effort=float(os.environ.get("EF", 4)),
+        effort=4,
         variation=Variation(tilt=2, warp=0.07, blur=1.2),
         min_size=32,
         aspects=(4 / 3, 2.5),

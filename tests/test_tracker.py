@@ -94,13 +94,13 @@ def test_odd_boxes_are_followed(box):
 @pytest.mark.parametrize("hidden", [GROUND, GROUND * 0, GROUND * 0 + 128])
 def test_a_hidden_object_is_lost_unlearned_and_found_elsewhere(hidden):
     follow(np.linspace([50, 60, 40, 40], [70, 60, 40, 40], 20), tracker := Tracker())
-    learned = tracker._appearance._template.spectrum.copy()
+    learned = tracker._appearance._recent.spectrum.copy()
     for _ in range(30):
         ok, box = tracker.update(hidden)
         assert not ok
         assert np.isfinite(box).all()
         assert tracker.confidence < 0.5
-    assert (tracker._appearance._template.spectrum == learned).all()
+    assert (tracker._appearance._recent.spectrum == learned).all()
     for _ in range(15):
         ok, box = tracker.update(frame_with([310, 220, 40, 40]))
     assert ok
@@ -154,11 +154,11 @@ def test_memory_is_flat():
     tracemalloc.start()
     sizes = []
     for _ in range(3):
-        for frame in frames * 150:
+        for frame in frames * 400:
             tracker.update(frame)
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[2] - sizes[1] < 10_000
+    assert sizes[2] - sizes[1] < 20_000
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""All that the tracker has learned of its object, and the look at one search window."""
+"""All that the tracker has learned of its object, and the look at one search window.
+
+Two templates describe the object: a recent one, and an anchor that averages its whole history and
+learns only from frames that it agrees with. The anchor's verdict, the support, exposes drift.
+"""
 
 from __future__ import annotations
 
@@ -8,196 +12,132 @@ from typing import NamedTuple
 import numpy as np
 
 from taylorboost.boosting.losses import Loss
-from taylorboost.jit import inlined, kernel
 from taylorboost.matrices import Singles
+from taylorboost.vision.channels import EDGES
 from tracker.colours import ColourModel, Colours, colours_of
 from tracker.ensemble import WINDOWS, Ensemble
-from tracker.features import Pose, Surroundings, pooled
-from tracker.spectra import OFFSETS, POINTS, SIDE
+from tracker.features import MAPS, Pose, Surroundings, pooled
+from tracker.peaks import cues_at_rivals, peak
+from tracker.spectra import CENTRE, OFFSETS, POINTS, SIDE
 from tracker.template import Template
 
-OBJECT_POINTS = 8.0
+OBJECT_POINTS = 8.2
 """The root of the object's area in the search window, which is `POINTS` wide."""
-LONGEST = 3.5
-TEMPLATE_RATE, COLOUR_RATE, STEPS, EARLY = 0.02, 0.03, 2, 8
-G0, G1, GA0, GA1, GI, GC, GH = 1.0, 1.0, 0.5, 0.5, 0.15, 0.25, 0.15
-RIDGE, PEAK, QRIDGE, QPEAK, QRATE, QEARLY, SUPPORT = 0.005, 0.07, 0.005, 0.07, 0.002, 15.0, 0.5
-PULL, PULL_REACH = 0.6, 1.0
-UR, SC = 0.01, 0.3
-_TEMPLATE_CUES = np.array([0, 0, 0] + [1] * 11)
-"""The template answers in three parts: tone and colour, edge directions, and slopes."""
-_ANCHOR_CUES = _TEMPLATE_CUES + 2
+_LONGEST = 3.5  # longer objects are squeezed to this aspect ratio
+
+RECENT_PEAK, RECENT_RIDGE, RECENT_RATE, RECENT_HEAD_START = 0.075, 0.005, 0.01, 7.5
+ANCHOR_PEAK, ANCHOR_RIDGE, ANCHOR_RATE, ANCHOR_HEAD_START = 0.085, 0.0035, 0.001, 10.0
+"""A template starts as the mean of all frames, of which the first counts `HEAD_START` times."""
+ANCHOR_SHARE, ANCHOR_SUPPORT = 0.65, 0.47
+COLOUR_RATE, COLOUR_GAINS = 0.02, (0.115, 0.3, 0.25)
+SUPPORT_BY_COLOUR, SUPPORT_RATE = 0.2, 0.009
+PULL, PULL_REACH = 0.63, 0.93
+"""What it costs a box to lie far from where it was expected, and how many object sizes is far."""
+RIVAL_OVERLAP = 0.16
+_FIRST_STEPS, _STEPS = 25, 2
+_FRESH = 0.7  # no new frame matches a template as well as the one that it was fitted to
+_PARTS = (np.arange(MAPS) >= EDGES).astype(np.int64)
+"""A template answers in two parts: by tone and colour, and by edges."""
 _UNCHANGED = np.array([[1.0, 1.0, 0.0]])
-_CENTRE = POINTS // 2
+
+
+class Window(NamedTuple):
+    pose: Pose
+    surroundings: Surroundings
+    spectrum: Singles
+    colours: Colours
 
 
 class Sighting(NamedTuple):
     """The best place in one window."""
 
+    window: Window
     pose: Pose
     offset: tuple[float, float]
     """From the window's centre, in points."""
     strength: float
-    """The ensemble's score there, where the object's usual score is 1."""
+    """The ensemble's score there, and the anchor's. The object's usual ones are 1."""
     support: float
     scores: Singles
     cues: Singles
-    spectrum: Singles
-    colours: Colours
-    surroundings: Surroundings
-
-
-@inlined
-def _summit(before: float, at: float, after: float) -> float:
-    bend = before - 2 * at + after
-    offset = 0.5 * (before - after) / bend if bend < 0 else 0.0
-    return 1.0 if offset > 1 else offset if offset > -1 else -1.0
-
-
-@kernel
-def _peak(scores: Singles) -> tuple[int, int, float, float]:
-    """The best inner point, and the top of the parabolas through it."""
-    y = x = _CENTRE
-    for row in range(1, POINTS - 1):
-        for column in range(1, POINTS - 1):
-            if scores[row, column] > scores[y, x]:
-                y, x = row, column
-    across = _summit(scores[y, x - 1], scores[y, x], scores[y, x + 1])
-    down = _summit(scores[y - 1, x], scores[y, x], scores[y + 1, x])
-    return y, x, x - _CENTRE + across, y - _CENTRE + down
-
-
-@kernel
-def _examples(
-    scores: Singles,
-    cues: Singles,
-    y: int,
-    x: int,
-    width: float,
-    height: float,
-    rival: float,
-    out: Singles,
-) -> None:
-    """The cues at (y, x), then at the best windows that overlap none of those before them."""
-    for window in range(WINDOWS):
-        for cue in range(len(cues)):
-            out[cue, window] = cues[cue, y, x]
-        for row in range(POINTS):
-            for column in range(POINTS):
-                shared = (width - abs(column - x)) * (height - abs(row - y))
-                if abs(row - y) < height and shared > rival * width * height:
-                    scores[row, column] = -np.inf
-        y, x = _peak(scores)[:2]
-
-
-RIVAL = 0.2
 
 
 class Appearance:
-    def __init__(
-        self, frame: np.ndarray, pose: Pose, loss: Loss, order: str, weighting: str
-    ) -> None:
-        stretch = math.sqrt(min(max(pose.width / pose.height, 1 / LONGEST), LONGEST))
+    def __init__(self, frame: np.ndarray, pose: Pose, loss: Loss, order: str, weighting: str) -> None:
+        stretch = math.sqrt(min(max(pose.width / pose.height, 1 / _LONGEST), _LONGEST))
         self._sides = OBJECT_POINTS * stretch, OBJECT_POINTS / stretch
         self.span = POINTS / self._sides[0], POINTS / self._sides[1]
         """The search window's sides, as multiples of the object's."""
-        self._template, self._anchor = (
-            Template(*self._sides, PEAK, RIDGE),
-            Template(*self._sides, QPEAK, QRIDGE),
-        )
-        self.colour_model = ColourModel(*self._sides)
-        self._gains = np.array([G0, G1, GA0, GA1, GI, GC, GH], np.float32)[:, None, None]
+        self._recent = Template(*self._sides, RECENT_PEAK, RECENT_RIDGE)
+        self._anchor = Template(*self._sides, ANCHOR_PEAK, ANCHOR_RIDGE)
+        self._colour_model = ColourModel(*self._sides)
+        self._colour_gains = np.array(COLOUR_GAINS, np.float32)[:, None, None]
         distances = (OFFSETS**2 + OFFSETS[:, None] ** 2) / (PULL_REACH * OBJECT_POINTS) ** 2
         self._pull = (PULL * np.expm1(-distances / 2)).astype(np.float32)
-        _, spectrum, colours = self._window(frame, pose)
-        for template in (self._template, self._anchor):
-            template.learn(spectrum, 0, 0, rate=1.0, steps=25)
-        self.colour_model.learn(colours, 0.0, 0.0, rate=1.0)
-        self._frames = self._anchored = 1
-        cues = self._cues(spectrum, self.colour_model.likelihoods(colours))
-        self._usual_support = 0.7 * max(float(self._support(cues)[_CENTRE, _CENTRE]), 0.01)
-        self.ensemble = Ensemble(
-            loss, order, weighting, self._examples(cues.sum(axis=0), cues, 0, 0)
-        )
-
-    def _window(self, frame: np.ndarray, pose: Pose) -> tuple[Surroundings, Singles, Colours]:
-        surroundings = Surroundings(frame, pose, *self.span, pose.size / (4 * OBJECT_POINTS))
-        tables = surroundings.tables(pose, *self.span, POINTS, _UNCHANGED)
-        return surroundings, self._template.transform(pooled(tables)[0]), colours_of(tables)
-
-    def _cues(self, spectrum: Singles, likelihoods: Singles) -> Singles:
-        cues, responses = np.empty((7, SIDE, SIDE), "f"), np.empty((SIDE, 4, SIDE), "f")
-        templates = [
-            (self._template.spectrum, _TEMPLATE_CUES),
-            (self._anchor.spectrum, _ANCHOR_CUES),
-        ]
-        self._template.responses(spectrum, templates, responses)
-        cues[:4] = responses.swapaxes(0, 1)
-        self.colour_model.cues(likelihoods, cues[4:])
-        cues *= self._gains
-        return cues
-
-    def _support(self, cues):
-        return cues[2] / GA0 + cues[3] / GA1 + cues[5] * (SC / GC)
+        window = self._window(frame, pose)
+        for template in (self._recent, self._anchor):
+            template.learn(window.spectrum, 0, 0, rate=1.0, steps=_FIRST_STEPS)
+        self._colour_model.learn(window.colours, 0.0, 0.0, rate=1.0)
+        self._frames = self._anchor_frames = 1
+        cues, support = self._cues(window)
+        self._usual_support = _FRESH * max(float(support[CENTRE, CENTRE]), 0.01)
+        self.ensemble = Ensemble(loss, order, weighting, self._examples(cues.sum(axis=0), cues, (0, 0)))
 
     def look(self, frame: np.ndarray, pose: Pose, expected: bool = True) -> Sighting:
-        """Score a box at every point of the window around a pose; near ones first, if `expected`."""
-        surroundings, spectrum, colours = self._window(frame, pose)
-        likelihoods = self.colour_model.likelihoods(colours)
-        cues = self._cues(spectrum, likelihoods)
+        """Score a box at every point of the window around a pose.
+
+        If the object is `expected` there, near boxes are preferred. If not, the anchor chooses.
+        """
+        window = self._window(frame, pose)
+        cues, support = self._cues(window)
         scores = self.ensemble.score(cues)
-        support = self._support(cues) / self._usual_support
-        y, x, across, down = _peak(scores + self._pull if expected else support)
+        y, x, across, down = peak(scores + self._pull if expected else support)
         found = pose.moved(across / self._sides[0], down / self._sides[1])
-        return Sighting(
-            found,
-            (across, down),
-            float(scores[y, x]),
-            float(support[y, x]),
-            scores,
-            cues,
-            spectrum,
-            colours,
-            surroundings,
-        )
+        verdicts = float(scores[y, x]), float(support[y, x]) / self._usual_support
+        return Sighting(window, found, (across, down), *verdicts, scores, cues)
 
     def redirected(self, sighting: Sighting, pose: Pose) -> Sighting:
         """The same upright window, with the object taken to lie elsewhere in it."""
-        shares = (np.subtract(pose[:2], sighting.pose[:2]) / sighting.pose[2:4]) * self._sides
-        across, down = np.clip(shares + sighting.offset, 1 - _CENTRE, _CENTRE - 1).tolist()
+        middle = sighting.window.pose
+        offset = np.subtract(pose[:2], middle[:2]) / middle[2:4] * self._sides
+        across, down = offset.clip(1 - CENTRE, CENTRE - 1).tolist()
         return sighting._replace(pose=pose, offset=(across, down))
 
-    def score_map(self, sighting: Sighting) -> tuple[Singles, Pose]:
-        x, y, width, height, angle = sighting.pose.moved(
-            *(-o / side for o, side in zip(sighting.offset, self._sides))
-        )
-        return sighting.scores[:POINTS, :POINTS], Pose(
-            x, y, width * self.span[0], height * self.span[1], angle
-        )
-
     def learn(self, sighting: Sighting, trust: float) -> None:
+        window, offset = sighting.window, sighting.offset
+        self.ensemble.learn(self._examples(sighting.scores.copy(), sighting.cues, offset), trust)
+        self._colour_model.learn(window.colours, *offset, trust * COLOUR_RATE)
         self._frames += 1
-        rate = trust * max(TEMPLATE_RATE, 1 / (self._frames + EARLY))
-        self.ensemble.learn(
-            self._examples(sighting.scores.copy(), sighting.cues, *map(round, sighting.offset)),
-            trust,
-        )
-        self._template.learn(sighting.spectrum, *sighting.offset, rate, STEPS)
-        if sighting.support > SUPPORT:
-            self._anchored += 1
-            self._usual_support += (
-                max(1 / (self._anchored + 2), UR) * (sighting.support - 1) * self._usual_support
-            )
-            if self._anchored % 2:
-                self._anchor.learn(
-                    sighting.spectrum,
-                    *sighting.offset,
-                    2 * max(QRATE, 1 / (self._anchored + QEARLY)),
-                    STEPS,
-                )
-        self.colour_model.learn(sighting.colours, *sighting.offset, trust * COLOUR_RATE)
+        rate = max(RECENT_RATE, 1 / (self._frames + RECENT_HEAD_START))
+        self._recent.learn(window.spectrum, *offset, trust * rate, _STEPS)
+        if sighting.support <= ANCHOR_SUPPORT:
+            return
+        self._anchor_frames += 1
+        rate = max(SUPPORT_RATE, 1 / (self._anchor_frames + 2))
+        self._usual_support *= 1 + rate * (sighting.support - 1)
+        if self._anchor_frames % 2:  # it changes slowly, so every second frame will do
+            rate = max(ANCHOR_RATE, 1 / (self._anchor_frames + ANCHOR_HEAD_START))
+            self._anchor.learn(window.spectrum, *offset, 2 * rate, _STEPS)
 
-    def _examples(self, scores: Singles, cues: Singles, across: int, down: int) -> Singles:
+    def _window(self, frame: np.ndarray, pose: Pose) -> Window:
+        surroundings = Surroundings(frame, pose, *self.span, pose.size / (4 * OBJECT_POINTS))
+        tables = surroundings.tables(pose, *self.span, POINTS, _UNCHANGED)
+        return Window(pose, surroundings, self._recent.transform(pooled(tables)[0]), colours_of(tables))
+
+    def _cues(self, window: Window) -> tuple[Singles, Singles]:
+        """The maps that the ensemble's weak learners read, and the map of the support."""
+        answers, cues = np.empty((SIDE, 4, SIDE), np.float32), np.empty((5, SIDE, SIDE), np.float32)
+        templates = [(self._recent.spectrum, _PARTS), (self._anchor.spectrum, _PARTS + 2)]
+        self._recent.responses(window.spectrum, templates, answers)
+        recent, anchor = answers.swapaxes(0, 1).reshape(2, 2, SIDE, SIDE)
+        cues[:2] = recent + ANCHOR_SHARE * anchor
+        self._colour_model.cues(self._colour_model.likelihoods(window.colours), cues[2:])
+        support = anchor[0] + anchor[1] + SUPPORT_BY_COLOUR * cues[3]
+        cues[2:] *= self._colour_gains
+        return cues, support
+
+    def _examples(self, scores: Singles, cues: Singles, offset: tuple[float, float]) -> Singles:
         examples = np.empty((len(cues), WINDOWS), np.float32)
-        _examples(scores, cues, _CENTRE + down, _CENTRE + across, *self._sides, RIVAL, examples)
+        x, y = (CENTRE + round(each) for each in offset)
+        cues_at_rivals(scores, cues, y, x, *self._sides, RIVAL_OVERLAP, examples)
         return examples

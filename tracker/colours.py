@@ -17,8 +17,8 @@ Colours = NDArray[np.uint16]
 CELLS = 2 * SIDE
 _BINS = 16**3
 _PLACES = (np.arange(CELLS) - POINTS) / 2  # of the cells, in points from the window's centre
-SURROUND = 0.75
-INNER, OUTER = 0.8, 1.6
+SURROUND, INNER, OUTER = 0.65, 0.8, 1.55
+"""In object sizes: the width of the surround, and the sides of the boxes that cues compare."""
 PRIOR = 1e-5
 
 
@@ -93,8 +93,6 @@ def _averager(length: float, shift: float = 0.0) -> Singles:
 
 
 class ColourModel:
-    CUES = 3
-
     def __init__(self, width: float, height: float) -> None:
         """The object's sides, in points."""
         self._sides = width, height

@@ -1,4 +1,9 @@
-"""The boosted classifier that weighs the cues, retrained on every frame."""
+"""The boosted classifier that scores windows from their cues, retrained on every frame.
+
+Its labels are the tracker's own results, so it could learn its own drift. Against that, a frame's
+cues are measured before the frame is learned, steps are small, and the weights are drawn back
+toward equal ones.
+"""
 
 from __future__ import annotations
 
@@ -9,65 +14,56 @@ from taylorboost.boosting.linear import LineLearner
 from taylorboost.boosting.losses import Loss
 from taylorboost.matrices import Singles
 
-WINDOWS = 8
-"""That a frame adds to the pool: the object's, then its rivals'."""
-FRAMES, ROUNDS = 48, 3
-SEPARATION, USUAL_RATE, FRESH = 2.0, 0.03, 0.7
-SHRINKAGE, FORGETTING, DAMPING = 0.2, 0.1, 0.3
 WEIGHTINGS = ("boosted", "frozen", "equal")
+WINDOWS, FRAMES = 8, 48
+"""The pool holds so many windows, the object's and then its rivals', from so many frames."""
+ROUNDS, SHRINKAGE, DAMPING, FORGETTING = 3, 0.15, 0.26, 0.12
+SEPARATION = 3.0
+"""The object's usual lead over its rivals, in widths of the loss."""
+USUAL_RATE = 0.028
+_FRESH = 0.76  # no new frame matches the templates as well as the one that they were fitted to
 
 
 class Ensemble:
-    """Its examples are cues measured before the frame was learned, so no cue flatters itself."""
-
     def __init__(self, loss: Loss, order: str, weighting: str, first: Singles) -> None:
         """`first` is the first frame's `[cue, window]`, which stays in the pool for good."""
         self.method, self._weighting = (loss, order), weighting
-        self.weights, self._bias = np.ones(len(first), np.float32), 0.0
+        self.weights, self._bias, self._frames = np.ones(len(first), np.float32), 0.0, 0
         self._pool = np.zeros((len(first), FRAMES * WINDOWS), np.float32)
         self._labels = np.where(np.arange(FRAMES * WINDOWS) % WINDOWS, -1, 1).astype(np.float32)
         self._importance = np.zeros(FRAMES * WINDOWS, np.float32)
-        self._frames = 0
-        self._rival = first[:, 1:].mean(axis=1)
-        # No new frame matches the templates as well as the one that they were fitted to.
-        self._lead = np.float32(FRESH) * (first[:, 0] - self._rival)
+        self._usual_rival = first[:, 1:].mean(axis=1)
+        self._usual_lead = _FRESH * (first[:, 0] - self._usual_rival)
         self.learn(first, 0.0)
 
     def score(self, cues: Singles) -> Singles:
-        """Of the windows whose cues lie along the first axis: 0 as a usual rival, 1 as the object."""
-        scale = 1 / max(self.weights @ self._lead, 1e-2)
-        return np.einsum("k,k...->...", scale * self.weights, cues) - scale * (
-            self.weights @ self._rival
-        )
+        """Of `[cue, row, column]`: 0 where a window is like a usual rival, 1 like the object."""
+        weights = self.weights / self._lead(self.weights)
+        return np.einsum("k,kyx->yx", weights, cues) - weights @ self._usual_rival
 
     def learn(self, cues: Singles, trust: float) -> None:
-        first = WINDOWS * (1 + (self._frames - 1) % (FRAMES - 1)) if self._frames else 0
+        slot = 1 + (self._frames - 1) % (FRAMES - 1) if self._frames else 0
         self._frames += 1
-        rate, rival = (
-            np.float32(trust * max(USUAL_RATE, 1 / self._frames)),
-            cues[:, 1:].mean(axis=1),
-        )
-        self._rival += rate * (rival - self._rival)
-        self._lead += rate * (cues[:, 0] - rival - self._lead)
-        if self._weighting == "equal" or (self._weighting == "frozen" and self._frames > 1):
+        rate, rival = trust * max(USUAL_RATE, 1 / self._frames), cues[:, 1:].mean(axis=1)
+        self._usual_rival += rate * (rival - self._usual_rival)
+        self._usual_lead += rate * (cues[:, 0] - rival - self._usual_lead)
+        if self._weighting == "equal" or (self._weighting == "frozen" and slot):
             return
-        self._pool[:, first : first + WINDOWS] = (
-            cues - cues[:, :2].mean(axis=1, keepdims=True) * CENTRE
-        )
-        self._importance[first : first + WINDOWS] = 1 / (WINDOWS - 1)
-        self._importance[first] = 1
+        # Only windows of one frame compete, so each frame is centred on its closest contest.
+        own = slice(slot * WINDOWS, (slot + 1) * WINDOWS)
+        self._pool[:, own] = cues - (cues[:, :1] + cues[:, 1:2]) / 2
+        self._importance[own], self._importance[own.start] = 1 / (WINDOWS - 1), 1
         self._retrain()
 
+    def _lead(self, weights: Singles) -> float:
+        return max(float(weights @ self._usual_lead), 0.01)
+
     def _retrain(self) -> None:
-        """Start from the last frame's ensemble, drawn back toward equal weights."""
-        weights = self.weights + np.float32(FORGETTING) * (1 - self.weights)
-        values = self._pool * np.float32(
-            SEPARATION * self.method[0].width / max(weights @ self._lead, 1e-2)
-        )
-        booster = Booster(
-            *self.method, self._labels, self._importance, np.einsum("k,kn->n", weights, values) + self._bias,
-            learning_rate=SHRINKAGE, max_change=1.0, tolerance=0.3,
-        )  # fmt: skip
+        loss, order = self.method
+        weights = self.weights + FORGETTING * (1 - self.weights)
+        values = self._pool * (SEPARATION * loss.width / self._lead(weights))
+        examples = self._labels, self._importance, np.einsum("k,kn->n", weights, values) + self._bias
+        booster = Booster(loss, order, *examples, learning_rate=SHRINKAGE, max_change=1, tolerance=0.3)
         learner = LineLearner(values, DAMPING)
         for _ in range(ROUNDS):
             line, step = booster.step(learner)
@@ -75,6 +71,3 @@ class Ensemble:
             weights[line.feature] = max(weights[line.feature] + step * line.slope, 0)
             self._bias += step * line.intercept
         self.weights = weights / max(weights.mean(), 1e-3)
-
-
-CENTRE = 1.0

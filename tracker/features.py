@@ -31,8 +31,8 @@ from taylorboost.vision.octaves import build_octaves
 _DIRECTIONS = directions(10, signed=True)
 MAPS = FIRST_ORIENTATION + len(_DIRECTIONS)
 _RUN, _TWO_RUNS = 8, 16
-CONTRAST_FLOOR, CEILING = 15.0, 1.2
-GG, GU, GE, GO = 0.8, 1.0, 0.5, 2.0
+CONTRAST_FLOOR, CEILING = 18.0, 1.0
+GAINS = np.array([1.55] * EDGES + [0.28] + [2.8] * len(_DIRECTIONS), np.float32)
 
 
 class Pose(NamedTuple):
@@ -175,7 +175,7 @@ def pooled(tables: Tables) -> Singles:
     maps = np.zeros((len(tables) - 1, side, MAPS, side), np.float32)
     _pool(
         tables,
-        np.float32([GG, GU, GU, GE] + [GO] * 10),
+        GAINS,
         CONTRAST_FLOOR,
         CEILING,
         np.empty((side + 1, side + 2), np.float32),

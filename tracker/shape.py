@@ -13,8 +13,15 @@ from taylorboost.matrices import WIDTH, Singles, multiply
 from tracker.features import MAPS, Pose, Surroundings, pooled
 
 _POINTS = 7
-SPAN, KEEP = 1.0, 0.1
-PEAK_WIDTH, RIDGE, STIFFNESS = 1.0, 0.05, 0.02
+SCALE_STEP, SCALE_TRUST, SCALE_RATE = 0.056, 0.84, 0.014
+ASPECT_STEP, ASPECT_TRUST, ASPECT_RATE = 0.044, 0.43, 0.018
+ANGLE_STEP, ANGLE_TRUST, ANGLE_RATE = 0.11, 0.65, 0.021
+ASPECT_SPRING, ANGLE_SPRING = 0.0033, 0.012
+SPIN, SPIN_RATE = 0.7, 0.2
+"""The share of its recent turning that the object is expected to keep up."""
+FIRST_FRAME_SHARE = 0.12
+PEAK_WIDTH, RIDGE, STIFFNESS = 1.06, 0.057, 0.018
+"""In steps of an axis: the wanted peak's width; and what a change costs, squared."""
 _OFFSETS = np.linspace(-3, 3, 121)
 
 
@@ -59,7 +66,7 @@ class Axis:
         self._waves = self._transform(0.0)
         self._memory = np.zeros((count + 1, MAPS * (_POINTS + 1) ** 2), np.float32)
         self._power = np.zeros(len(label))
-        self._first = None
+        self._first: Singles | None = None
 
     def _transform(self, offset: float) -> Singles:
         phases = self._frequencies * (self._places - offset)
@@ -67,7 +74,7 @@ class Axis:
 
     def follow(self, surroundings: Surroundings, pose: Pose, trust: float, rate: float) -> Pose:
         """Move the pose by the share `trust` of the best change, and learn the object there."""
-        tables = surroundings.tables(pose, SPAN, SPAN, _POINTS, self._changes)
+        tables = surroundings.tables(pose, 1.0, 1.0, _POINTS, self._changes)
         samples, sums = (
             pooled(tables).reshape(len(self._places), -1),
             np.empty((3, len(self._power))),
@@ -81,16 +88,10 @@ class Axis:
         self._power += rate * (sums[2] - self._power)
         if self._first is None:
             self._first = self._memory.copy()
-        self._memory += np.float32(rate * KEEP) * (self._first - self._memory)
+        self._memory += np.float32(rate * FIRST_FRAME_SHARE) * (self._first - self._memory)
         wider, taller, turn = (offset * step for step in self._step)
         sides = pose.width * math.exp(wider), pose.height * math.exp(taller)
         return Pose(pose.x, pose.y, *sides, pose.angle + turn)
-
-
-SCALE_STEP, ASPECT_STEP, ANGLE_STEP = 0.051, 0.045, 0.11
-SCALE_TRUST, ASPECT_TRUST, ANGLE_TRUST = 0.8, 0.4, 0.7
-SCALE_RATE, ASPECT_RATE, ANGLE_RATE = 0.015, 0.015, 0.024
-ASPECT_SPRING, ANGLE_SPRING = 0.004, 0.012
 
 
 class Shape:
@@ -104,12 +105,15 @@ class Shape:
             itertools.cycle((angle, aspect)),
             pose.width / pose.height,
         )
+        self._spin = 0.0
         for axis, _, _ in (self._scale, aspect, angle):
             axis.follow(surroundings, pose, 0.0, 1.0)
 
     def follow(self, surroundings: Surroundings, pose: Pose, trust: float) -> Pose:
+        before, pose = pose.angle, pose._replace(angle=pose.angle + SPIN * self._spin)
         for axis, own_trust, rate in (self._scale, next(self._others)):
             pose = axis.follow(surroundings, pose, trust * own_trust, trust * rate)
+        self._spin += SPIN_RATE * (pose.angle - before - self._spin)
         # Small errors add up, so both are drawn gently back to how they began.
         wider = (self._first_aspect * pose.height / pose.width) ** ASPECT_SPRING
         angle = pose.angle - ANGLE_SPRING * math.sin(pose.angle)

@@ -17,7 +17,8 @@ from taylorboost.jit import kernel
 from taylorboost.matrices import WIDTH, Singles, multiply_into
 
 POINTS, SIDE = 31, 32
-OFFSETS = np.arange(SIDE) - POINTS // 2
+CENTRE = POINTS // 2
+OFFSETS = np.arange(SIDE) - CENTRE
 """Each point's distance from the window's centre."""
 
 

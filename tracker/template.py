@@ -18,8 +18,9 @@ from taylorboost.matrices import WIDTH, Singles
 from tracker.features import MAPS
 from tracker.spectra import OFFSETS, POINTS, SIDE, backward, basis, empty_spectrum, forward
 
-MARGIN, RIM = 1.5, 15.0
-TAPER = 0.5
+MARGIN, RIM = 1.5, 13.0
+"""How many points the template reaches past the box, and the added cost of its weights there."""
+TAPER = 0.56
 _PAIRS = MAPS * (MAPS + 1) // 2
 _WHOLE = basis(POINTS, POINTS)
 

@@ -10,21 +10,24 @@ import numpy as np
 from taylorboost.boosting.losses import choose
 from taylorboost.threads import run_all, thread_count
 from taylorboost.vision.images import as_array, to_bgr
-from tracker import search
 from tracker.appearance import Appearance, Sighting
 from tracker.ensemble import WEIGHTINGS
 from tracker.features import Pose
+from tracker.presence import Presence
 from tracker.search import Search
 from tracker.shape import Shape
+from tracker.spectra import POINTS
 
 Box = tuple[float, float, float, float]
 
-LOST, DROP, BACK, GUESS, LEAST_SUPPORT = 0.3, 0.45, 0.08, 0.13, 0.15
-LEVEL_RATE, LEVEL_FADING = 0.25, 0.005
-MOMENTUM, VELOCITY_RATE, RECENTRE = 0.37, 0.4, 3.0
-TRUST, DOUBT, LEAD, SUPPORT_RATE = 0.37, 0.6, 0.29, 0.3
-PROBATION, KEEP, LOCAL = 6.0, 0.85, 0.9
+MOMENTUM, VELOCITY_RATE = 0.32, 0.4
+RECENTRE = 3.2
+"""Points from the window's centre, beyond which it looks again: the window fades toward its rim."""
+GUESS = 0.14
+"""The strength from which a sighting is a better guess than the last box."""
+TRUST_POWER = 0.38
 _LEAST_SIDE, _THINNEST = 8.0, 8.0
+_WINDOWS_FOR_THREADS = 8
 
 
 class Tracker:
@@ -62,53 +65,30 @@ class Tracker:
         self._pose = self._last_sure = self._pose_of((x, y, width, height))
         self._appearance = Appearance(frame, self._pose, *self._method)
         self._sighting = self._appearance.look(frame, self._pose)
-        self._shape = Shape(self._sighting.surroundings, self._pose)
+        self._shape = Shape(self._sighting.window.surroundings, self._pose)
+        self._presence, self._velocity, self.confidence = Presence(), (0.0, 0.0), 1.0
         self._search: Search | None = None
-        self._sure_frames = 99
-        self._velocity, self._lost_frames, self._in_sight, self._search_lost = (
-            (0.0, 0.0),
-            0,
-            True,
-            False,
-        )
-        self._level = self._support = 0.8  # running means of the sightings' strength and support
-        self.confidence = 1.0
 
     def update(self, frame: Any) -> tuple[bool, Box]:
         """Whether the object is in sight, and its box. If it is not, the box is the best guess."""
         frame = self._checked(frame)
-        sighting = self._look_ahead(frame)
-        ok, before = self._is_object(sighting), self._pose
-        self._support += SUPPORT_RATE * (sighting.support - self._support)
-        self._lost_frames += not ok
-        if (not ok or self._support < DOUBT) and (
-            found := self._look_elsewhere(frame, sighting, ok)
-        ):
-            sighting, ok, before, self._sure_frames = found, True, found.pose, 0
-            self._support, self._level = found.support, found.strength
-        self._in_sight, self._sure_frames = ok, self._sure_frames + ok
-        if ok and self._sure_frames > PROBATION:
-            self._lost_frames = 0
-            if self._support > DOUBT or self._search_lost:
-                self._search, self._search_lost = None, False
-        pose = sighting.pose if ok or sighting.strength > GUESS else before
+        sighting, before, presence = self._look_ahead(frame), self._pose, self._presence
+        presence.judge(sighting)
+        if not presence.is_doubted:
+            self._search = None
+        elif presence.accepts(elsewhere := self._look_elsewhere(frame, sighting), sighting):
+            sighting, before = elsewhere, elsewhere.pose
+        pose = sighting.pose if presence.in_sight or sighting.strength > GUESS else before
         vx, vy = self._velocity
-        self._velocity = (
-            vx + VELOCITY_RATE * (pose.x - before.x - vx),
-            vy + VELOCITY_RATE * (pose.y - before.y - vy),
-        )
-        if ok:
-            trust = min(max(sighting.strength, 0.1), 1.0) ** TRUST
-            if self._sure_frames > PROBATION:
-                self._appearance.learn(sighting, trust)
-                pose = self._shape.follow(sighting.surroundings, pose, trust)
-            self._level += LEVEL_RATE * (min(sighting.strength, 1) - self._level)
-        else:
-            self._level *= 1 - LEVEL_FADING
+        self._velocity = vx + VELOCITY_RATE * (pose.x - before.x - vx), vy + VELOCITY_RATE * (pose.y - before.y - vy)
+        if presence.may_learn:
+            trust = min(max(sighting.strength, 0.1), 1.0) ** TRUST_POWER
+            self._appearance.learn(sighting, trust)
+            pose = self._shape.follow(sighting.window.surroundings, pose, trust)
         self._settle(pose, sighting)
-        if ok and self._support > DOUBT and self._sure_frames > PROBATION:
+        if presence.may_learn and not presence.is_doubted:
             self._last_sure = self._pose
-        return ok, self._box()
+        return presence.in_sight, self._box()
 
     def peek(self, frame: Any, box: Box) -> Box:
         """Where near this box the object lies in the frame. Sets `confidence`, and learns nothing."""
@@ -129,8 +109,9 @@ class Tracker:
 
     def score_map(self) -> tuple[np.ndarray, Box]:
         """The classifier's score of a box centred at each point of the last window, and its area."""
-        scores, area = self._appearance.score_map(self._sighting)
-        return scores, area.box
+        pose, (across, down) = self._sighting.window.pose, self._appearance.span
+        area = pose._replace(width=pose.width * across, height=pose.height * down)
+        return self._sighting.scores[:POINTS, :POINTS], area.box
 
     def _checked(self, frame: Any) -> np.ndarray:
         if not any(self._frame_size):
@@ -164,38 +145,19 @@ class Tracker:
         sighting = self._appearance.look(
             frame, Pose(last.x + MOMENTUM * vx, last.y + MOMENTUM * vy, *last[2:])
         )
-        if max(map(abs, sighting.offset)) > RECENTRE:  # the window fades toward its rim
+        if max(map(abs, sighting.offset)) > RECENTRE:
             sighting = self._appearance.look(frame, sighting.pose)
         return sighting
 
-    def _is_object(self, sighting: Sighting) -> bool:
-        """A change of looks lowers the score slowly, but something in front does so at once."""
-        needed = max(LOST, DROP * self._level) + BACK * (not self._in_sight)
-        if self._search and self._lost_frames >= search.LEARNING_FRAMES:
-            return sighting.support > self._search.needed_support(self._lost_frames) * (
-                KEEP if self._in_sight else LOCAL
-            )
-        return sighting.strength >= needed and sighting.support >= LEAST_SUPPORT
-
-    def _look_elsewhere(self, frame: np.ndarray, here: Sighting, ok: bool) -> Sighting | None:
-        look, lost = self._appearance.look, self._lost_frames
-        if not self._search or (lost and not self._search_lost):
-            self._search, self._search_lost = Search(self._appearance.span, frame.shape), lost > 0
+    def _look_elsewhere(self, frame: np.ndarray, here: Sighting) -> Sighting:
+        look, lost = self._appearance.look, self._presence.lost_frames
+        if not self._search or lost == 1:
+            self._search = Search(self._appearance.span, self._frame_size)
         poses = self._search.windows(self._last_sure, lost)
-        sightings = run_all(
-            lambda pose: look(frame, pose, False), poses, self._threads if len(poses) > 8 else 1
-        )
-        best, needed = (
-            max(sightings, key=lambda sighting: sighting.support),
-            self._search.needed_support(lost),
-        )
-        if ok:  # to leave an object that is still in sight takes more
-            needed = max(needed, max(self._support, here.support) + LEAD)
-        if lost or best.support > 0.7 * needed:
-            best = look(frame, best.pose, False)
-        if not ok:
-            self._search.note_clutter(min(best.support, needed))
-        return best if best.support > needed else None
+        threads = self._threads if len(poses) > _WINDOWS_FOR_THREADS else 1
+        best = max(run_all(lambda pose: look(frame, pose, False), poses, threads), key=lambda each: each.support)
+        is_promising = lost or best.support > 0.7 * self._presence.needed_support(here)
+        return look(frame, best.pose, False) if is_promising else best
 
 
 def _as_frame(frame: Any) -> np.ndarray:

@@ -50,7 +50,7 @@ def choose_aspects(boxes: Boxes) -> NDArray[np.float64]:
     return best
 
 
-def choose_windows(aspect: float, cutouts: Sequence[Cutout]) -> tuple[Window, Window]:
+def choose_windows(aspect: float, context: float, cutouts: Sequence[Cutout]) -> tuple[Window, Window]:
     """The proposer's and the verifier's, with as much context as the examples have around them."""
     stretch = math.exp(min(max(aspect, -2.3), 2.3) / 2)
     shape = np.array([stretch, 1 / stretch])
@@ -62,16 +62,16 @@ def choose_windows(aspect: float, cutouts: Sequence[Cutout]) -> tuple[Window, Wi
     )
     room = np.median(sides, axis=0).reshape(2, 2).min(axis=0)
 
-    def window(area: float, context: float) -> Window:
+    def window(area: float, most: float) -> Window:
         size = shape * math.sqrt(area)
-        cells = np.ceil(size + 2 * np.clip(room * size + 0.3, 0, context) * (room > 0.03) - 0.01)
+        cells = np.ceil(size + 2 * np.clip(room * size + 0.3, 0, most) * (room > 0.03) - 0.01)
         # A table's width comes in steps of 16, so a column or two over is not worth its cost.
         if cells[0] % 16 < 2 and cells[0] // 16 * 16 - 1 >= size[0] > 8:
             cells[0] = cells[0] // 16 * 16 - 1
         return Window(int(cells[0]), int(cells[1]), *size.tolist())
 
     elongation = max(stretch, 1 / stretch) ** 2
-    return window(min(36 * elongation, 72), 1), window(min(144 * elongation, 216), 1.5)
+    return window(min(36 * elongation, 72), 1), window(min(144 * elongation, 216), context)
 
 
 def _flips_told(cutouts: Sequence[Cutout], window: Window, flip: tuple[int, int]) -> float:

@@ -6,10 +6,12 @@ import dataclasses
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve
 
 from detector.cascade import CELL_POWERS
 from detector.stage import Stage, Window
 from detector.training.examples import Examples, Seed
+from taylorboost.blas import single_threaded
 from taylorboost.vision import haar
 from taylorboost.vision.channels import CHANNELS, EDGES, Tables, cell_values
 
@@ -37,9 +39,6 @@ def with_regressor(
     seed: Seed,
 ) -> Stage:
     """Ridge regression, with the penalty that does best on the held-out objects."""
-    from scipy.linalg import cho_factor, cho_solve
-    from threadpoolctl import threadpool_limits
-
     window, tables = stage.window, examples.empty(_BATCH)
 
     def batch(source: Examples, number: int) -> tuple[NDArray, NDArray]:
@@ -56,7 +55,7 @@ def with_regressor(
 
     held, batches = design(cells), max(count // _BATCH, 1)
     gram, moments = np.zeros((held.shape[1],) * 2), np.zeros((held.shape[1], 4))
-    with threadpool_limits(1):  # BLAS rounds differently with each thread count
+    with single_threaded():
         for number in range(1, batches + 1):
             cells, targets = batch(examples, number)
             rows = design(cells)

@@ -45,6 +45,8 @@ class Settings:
     effort: float | None = None
     haste: float = 1.0
     """Multiplies the share of objects that early rejection may cost, for a faster detector."""
+    context: float = 1.5
+    """The most cells around the object that the verifier sees."""
     seed: int = 0
     variation: Variation = field(default_factory=Variation)
     min_size: float | None = None
@@ -59,6 +61,8 @@ class Settings:
             raise ValueError(f"the effort must lie from 0.05 to 100, not {self.effort}")
         if not 0 < self.haste <= 10:
             raise ValueError(f"the haste must lie above 0 and up to 10, not {self.haste}")
+        if not 0 <= self.context <= 4:
+            raise ValueError(f"the context must lie from 0 to 4 cells, not {self.context}")
         if self.seed < 0:
             raise ValueError("the seed must not be negative")
 
@@ -165,7 +169,7 @@ class _ViewTrainer:
         settings, backdrops = self.settings, self.material.backdrops
         if not cutouts:
             raise ValueError(f"no box has an aspect ratio near {np.exp(aspect):.2f}")
-        coarse, fine = plan.choose_windows(aspect, cutouts)
+        coarse, fine = plan.choose_windows(aspect, settings.context, cutouts)
         variation = plan.choose_variation(settings.variation, cutouts, backdrops, coarse)
         channels = settings.channels or ("edges" if all(c.is_grey for c in cutouts) else "colour")
         method = Method(*choose(settings.loss, settings.order), CHANNEL_SETS[channels])

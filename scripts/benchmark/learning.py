@@ -109,7 +109,7 @@ def recognizer(data: Path) -> str:
                 for index, path in enumerate(pictures(data / "graz02/train" / kind) * copies):
                     (folder / f"{index}.jpg").symlink_to(path)
             usage = python("-m", "recognizer.train", *folders, "-o", model)
-            loaded = Recognizer.load(model, threads=1)
+            loaded = Recognizer.load(model)
             ours = best_time(lambda r=loaded: list(map(r.predict, photos)))  # type: ignore[misc]
             theirs = best_time(
                 lambda: [sift.detectAndCompute(photo, np.empty(0)) for photo in photos]

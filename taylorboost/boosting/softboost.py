@@ -12,8 +12,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linprog
-from threadpoolctl import threadpool_limits
 
+from taylorboost.blas import single_threaded
 from taylorboost.boosting.booster import Derivatives, Learner, padded
 
 Floats = NDArray[np.float64]
@@ -21,18 +21,17 @@ Weak = TypeVar("Weak")
 
 NUS = (0.5, 0.3, 0.7, 0.1)
 """What cross-validation tries, as shares of the examples. Of equals it takes the first."""
-_NEWTON_STEPS = 200
+_NEWTON_STEPS, _FIRST_STEP = 200, 0.2
 
 
 def _capped(logits: Floats, cap: float) -> tuple[Floats, float]:
     """dᵢ = min(cap, exp(logitᵢ) / Z), summing to 1; and its relative entropy to the uniform one."""
     falling = np.sort(logits)[::-1]
     tails = np.logaddexp.accumulate(falling[::-1])[::-1]
-    rests = 1 - cap * np.arange(len(logits))
-    with np.errstate(divide="ignore"):
-        shifts = np.log(np.maximum(rests, 0)) - tails  # −ln Z, if that many examples are capped
-    fits = falling + shifts <= math.log(cap) + 1e-12
-    logs = np.minimum(logits + shifts[fits.argmax()], math.log(cap))
+    count = min(math.ceil(1 / cap - 1e-9), len(logits))
+    shifts = np.log(1 - cap * np.arange(count)) - tails[:count]  # −ln Z, if so many are capped
+    capped = np.count_nonzero((falling[:count] + shifts > math.log(cap))[:-1])
+    logs = np.minimum(logits + shifts[capped], math.log(cap))
     distribution = np.exp(logs)
     return distribution, float(distribution @ logs) + math.log(len(logits))
 
@@ -70,7 +69,10 @@ def project(
             beta, (value, excess, distribution), damping = trial, outcome, max(damping / 5, 1e-10)
         else:
             damping *= 8
-    return (distribution, beta) if excess.max() < 100 * accuracy else None
+    if excess.max() < 100 * accuracy:
+        return distribution, beta
+    # A start left by a tighter limit can be so far out that the steps stall.
+    return project(agreements, limit, nu, 0 * start, accuracy) if start.any() else None
 
 
 def soft_margin(agreements: Floats, nu: float) -> tuple[Floats, float]:
@@ -88,16 +90,19 @@ def soft_margin(agreements: Floats, nu: float) -> tuple[Floats, float]:
     return np.maximum(-solution.ineqlin.marginals, 0), float(solution.fun)
 
 
-@threadpool_limits.wrap(limits=1)  # the matrices are too small to share out
+@single_threaded()
 def softboost(
     learners: Sequence[Learner[Weak]], labels: NDArray, nu: float, delta: float, rounds: int
 ) -> list[tuple[int, Weak, float]]:
     """Each round takes a ±1 hypothesis from every learner. Returns learner, hypothesis and weight.
 
     `nu` is a share of the examples. The smallest edge so far stands in for the guarantee g.
+    Asking for only δ less than that would lower it by δ a round, so the demand starts larger, and
+    is halved whenever no distribution meets it. As in the paper, it stops when none meets δ.
     """
     count, chosen, guarantee = len(labels), [], 1.0
     nu = min(max(nu * count, 1.0), count)
+    step = max(_FIRST_STEP, delta)
     distribution, beta = np.full(count, 1 / count), np.empty(0)
     agreements, output = np.empty((0, count)), padded(np.zeros(count))
     for _ in range(rounds):
@@ -107,7 +112,11 @@ def softboost(
             agreements = np.vstack([agreements, labels * output[:count]])
         guarantee = min(guarantee, float((agreements[-len(learners) :] @ distribution).max()))
         start = np.append(beta, np.zeros(len(learners)))
-        if (projected := project(agreements, guarantee - delta, nu, start, delta / 200)) is None:
+        while (projected := project(agreements, guarantee - step, nu, start, step / 200)) is None:
+            if step <= delta:
+                break
+            step = max(step / 2, delta)
+        if projected is None:
             break
         distribution, beta = projected
     weights = soft_margin(agreements, nu)[0]

@@ -62,8 +62,13 @@ def image_size(path: PathLike) -> tuple[int, int]:
 def read_reduced(path: PathLike, reduction: float) -> tuple[Image, float, tuple[int, int]]:
     """Let a JPEG decoder shrink by up to `reduction`. Also gives the factor used and the full size."""
 
-    def decode(picture: PIL.Image.Image) -> tuple[Image, float, tuple[int, int]]:
+    def decode(picture: Any) -> tuple[Image, float, tuple[int, int]]:
+        is_deep = picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile)
         size, (width, height) = _upright_size(picture), picture.size
+        if is_deep and picture.format in ("PNG", "TIFF"):
+            # Pillow would keep only the high bytes, which a narrow range leaves nearly flat.
+            deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+            return as_image(deep), 1.0, size
         factor = 1 << int(np.log2(max(min(reduction, 8, width, height), 1)))
         drafted = factor > 1 and picture.draft(None, (width // factor, height // factor))
         PIL.ImageOps.exif_transpose(picture, in_place=True)

@@ -1,0 +1,51 @@
+"""What a trained recognizer consists of, and its file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recognizer.descriptors import LENGTHS
+from recognizer.vocabulary import Vocabulary
+from recognizer.votes import Vote
+from taylorboost import modelfile
+from taylorboost.files import PathLike
+from taylorboost.modelfile import Arrays, checked_array, checked_number, require
+
+MAX_WORDS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    vocabularies: dict[str, Vocabulary]
+    """By kind. The vote numbers their words in this order."""
+    vote: Vote
+    spread: float
+    """The vote's usual size on new photos."""
+    notes: dict[str, Any]
+
+    def save(self, path: PathLike) -> None:
+        parts = {"vote": self.vote, **self.vocabularies}
+        arrays = {f"{name}.{key}": array for name, part in parts.items() for key, array in part._asdict().items()}
+        header = {"kinds": list(self.vocabularies), "spread": self.spread, "notes": self.notes}
+        modelfile.save(path, "recognizer", header, arrays)
+
+    @staticmethod
+    def load(path: PathLike) -> Model:
+        return modelfile.load(path, "recognizer", _build)
+
+
+def _build(header: dict[str, Any], arrays: Arrays) -> Model:
+    vocabularies = {}
+    for kind in header["kinds"]:
+        projection = checked_array(arrays, f"{kind}.projection", np.float32, LENGTHS[kind], None)
+        mean = checked_array(arrays, f"{kind}.mean", np.float32, LENGTHS[kind])
+        words = checked_array(arrays, f"{kind}.words", np.float32, None, projection.shape[1])
+        require(len(words) <= MAX_WORDS and words.shape[1] <= LENGTHS[kind], "words")
+        vocabularies[kind] = Vocabulary(mean, projection, words)
+    used = checked_array(arrays, "vote.words", np.int64, None)
+    require(used.min() >= 0 and used.max() < sum(len(each.words) for each in vocabularies.values()), "vote")
+    vote = Vote(used, *(checked_array(arrays, f"vote.{key}", np.float32, len(used)) for key in Vote._fields[1:]))
+    return Model(vocabularies, vote, checked_number(header, "spread", 1e-9, 1e9), header["notes"])

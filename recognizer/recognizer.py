@@ -1,0 +1,124 @@
+"""The recognizer as users meet it."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recognizer.descriptors import describe
+from recognizer.model import Model
+from recognizer.regions import Regions
+from taylorboost.blas import single_threaded
+from taylorboost.files import IMAGE_SUFFIXES, PathLike, files_in
+from taylorboost.threads import stream, thread_count
+from taylorboost.vision.images import as_image, read_reduced
+
+log = logging.getLogger(__name__)
+
+BOOSTERS = ("quadboost", "adaboost", "softboost")
+LEAST_PHOTOS = 5
+_DECIDING_REGIONS = 12
+_SUSPECT = 0.6  # of the usual size of a score, on the wrong side
+
+
+class Prediction(NamedTuple):
+    score: float
+    """From 0 to 1."""
+    present: bool
+    regions: Regions
+    """Those that spoke most for the thing, strongest first: a centre and two half axes each."""
+
+
+class Recognizer:
+    """Says whether a photo holds the thing that it was trained on. Threads may share it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.suspects: list[Any] = []
+        """After training: the photos that seem to be in the wrong folder, the surest first."""
+
+    @classmethod
+    def load(cls, path: PathLike) -> Recognizer:
+        return cls(Model.load(path))
+
+    def save(self, path: PathLike) -> None:
+        self.model.save(path)
+
+    @property
+    def accuracy(self) -> float:
+        """Balanced, from five-fold cross-validation on the training photos."""
+        return float(self.model.notes["accuracy"])
+
+    @classmethod
+    def train(
+        cls,
+        positives: PathLike | Iterable[Any],
+        negatives: PathLike | Iterable[Any],
+        *,
+        booster: str = "quadboost",
+        features: str = "layout",
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> Recognizer:
+        """Learn from two folders, or two lists of images. `features` is "layout" or "paper"."""
+        from recognizer import training
+
+        if booster not in BOOSTERS or features not in training.FEATURES:
+            raise ValueError(f"the booster is one of {BOOSTERS}, and the features one of {(*training.FEATURES,)}")
+        threads = thread_count(threads)
+        with_it, without = (_readable(photos, threads) for photos in (positives, negatives))
+        if shared := {p.resolve() for p in with_it if isinstance(p, Path)} & {p.resolve() for p in without if isinstance(p, Path)}:
+            raise ValueError(f"{min(shared)} is given as both classes; training needs two different ones")
+        photos, labels = with_it + without, np.repeat([1, -1], (len(with_it), len(without)))
+        model, scores = training.fit(training.measure(photos, features, seed, threads), labels, booster, seed, threads)
+        trained, doubts = cls(model), -labels * scores / model.spread
+        trained.suspects = [photos[index] for index in np.argsort(-doubts) if doubts[index] > _SUSPECT]
+        return trained
+
+    def predict(self, image: Any) -> Prediction:
+        """`image` is a path, a PIL image, or an array as OpenCV gives it."""
+        vocabularies, vote = self.model.vocabularies, self.model.vote
+        described = describe(image, list(vocabularies))
+        with single_threaded():
+            distances = np.concatenate([each.distances(described[kind].vectors) for kind, each in vocabularies.items()])
+            total = float(vote.scores(distances)) / self.model.spread
+            # What each word adds by being nearer than its threshold.
+            gains = vote.terms(distances) - vote.far - vote.slopes * vote.thresholds
+            evidence = np.bincount(vote.words, gains * (distances[vote.words] <= vote.thresholds), len(distances))
+            regions, weights = [np.empty((0, 6))], [np.empty(0)]
+            for kind, each in vocabularies.items():
+                own, evidence = np.split(evidence, [len(each.words)])
+                words = np.argsort(-own)[: min(_DECIDING_REGIONS, np.count_nonzero(own > 0))]
+                if len(words):
+                    regions.append(described[kind].regions[each.nearest(described[kind].vectors, words)])
+                    weights.append(own[words])
+        deciding = np.vstack(regions)[np.argsort(-np.concatenate(weights))[:_DECIDING_REGIONS]]
+        return Prediction(0.5 + 0.5 * total / float(np.hypot(1, total)), total > 0, deciding)
+
+
+def _readable(given: PathLike | Iterable[Any], threads: int) -> list[Any]:
+    """Files that cannot be read are named and left out."""
+    is_folder = isinstance(given, str | os.PathLike)
+    if isinstance(given, str | os.PathLike):
+        if not Path(given).is_dir():
+            raise ValueError(f"{given}: no such folder")
+        title, given = str(given), files_in(given, IMAGE_SUFFIXES)
+    photos = [Path(photo) if isinstance(photo, str) else photo for photo in given]
+
+    def is_readable(photo: Any) -> bool:
+        try:
+            read_reduced(photo, 8) if isinstance(photo, Path) else as_image(photo)
+        except ValueError as error:
+            log.error("%s", error)
+            return False
+        return True
+
+    photos = [photo for photo, is_good in zip(photos, stream(is_readable, photos, threads)) if is_good]
+    if len(photos) < LEAST_PHOTOS:
+        raise ValueError(f"{title if is_folder else 'a class'} has {len(photos)} photos; each class needs at least {LEAST_PHOTOS}")
+    return photos

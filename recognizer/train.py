@@ -1,0 +1,45 @@
+"""Learn what photos hold from two folders: one with the thing, and one without."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+
+from taylorboost import cli
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("positives", metavar="POSITIVES")
+    parser.add_argument("negatives", metavar="NEGATIVES")
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL")
+    parser.add_argument("--booster", choices=("quadboost", "adaboost", "softboost"), default="quadboost", type=str.lower)
+    parser.add_argument(
+        "--features",
+        choices=("layout", "paper"),
+        default="layout",
+        help="layouts of squares on a grid (default), or the paper's SIFT and opponent angles on Hessian-affine regions",
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    cli.add_threads(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from recognizer.recognizer import Recognizer
+    from taylorboost.files import IMAGE_SUFFIXES, check_outputs
+    from taylorboost.sources import Sources
+
+    check_outputs([args.output], Sources([args.positives, args.negatives], IMAGE_SUFFIXES)())
+    options = {name: getattr(args, name) for name in ("booster", "features", "seed", "threads")}
+    trained = Recognizer.train(args.positives, args.negatives, **options)
+    trained.save(args.output)
+    print(f"Cross-validated balanced accuracy: {trained.accuracy:.3f}")
+    print(f"{len(trained.suspects)} photos may be in the wrong folder{':' if trained.suspects else '.'}")
+    for photo in trained.suspects:
+        print(f"  {cli.printable(str(photo))}")
+    log.info("Wrote %s", args.output)
+
+
+if __name__ == "__main__":
+    cli.main(__doc__, add_arguments, run)

@@ -1,0 +1,121 @@
+"""From photos with labels to a model, with cross-validation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recognizer.boosters import Task, boost
+from recognizer.descriptors import describe
+from recognizer.model import Model
+from recognizer.vocabulary import NOBODY, Vocabulary, from_clusters, from_examples
+from recognizer.votes import Vote
+from taylorboost.blas import single_threaded
+from taylorboost.matrices import Singles
+from taylorboost.progress import progress
+from taylorboost.threads import run_all, stream
+
+FOLDS = 5
+FEATURES = {"paper": (("sift", "opponent"), from_examples, 6000), "layout": (("layout",), from_clusters, 2000)}
+"""The kinds of descriptor, where the words come from, and how many there are of a kind."""
+_SAMPLED_PHOTOS, _SAMPLES = 400, 70_000
+
+
+class Measured(NamedTuple):
+    vocabularies: dict[str, Vocabulary]
+    owners: NDArray[np.int64]
+    """The photo that each word is from, or `NOBODY`."""
+    distances: Singles
+
+
+def distances_of(photo: Any, vocabularies: dict[str, Vocabulary]) -> Singles:
+    described = describe(photo, list(vocabularies))
+    return np.concatenate([each.distances(described[kind].vectors) for kind, each in vocabularies.items()])
+
+
+@single_threaded()
+def measure(photos: Sequence[Any], features: str, seed: int, threads: int) -> Measured:
+    """Two passes: one over some photos to find the words, and one over all to measure them.
+
+    No photo's descriptors are kept, so memory holds little more than the matrix.
+    """
+    (kinds, find_words, count), rng = FEATURES[features], np.random.default_rng(seed)
+    sampled = np.sort(rng.permutation(len(photos))[:_SAMPLED_PHOTOS])
+
+    def sample(index: int) -> list[Singles]:
+        own = np.random.default_rng((seed, index))
+        described = describe(photos[index], kinds).values()
+        return [own.permutation(each.vectors)[: _SAMPLES // len(sampled)].copy() for each in described]
+
+    samples = list(progress(stream(sample, sampled, threads), total=len(sampled), desc="Finding words", unit="photo"))
+    vocabularies, owners = {}, []
+    for kind, of_kind in zip(kinds, zip(*samples)):
+        if sum(len(np.unique(vectors[:20], axis=0)) > 1 for vectors in of_kind) < 2:
+            raise ValueError("the photos are blank: they have no regions to learn from")
+        vocabularies[kind], sources = find_words(of_kind, count, rng)
+        owners.append(np.where(sources == NOBODY, NOBODY, sampled[sources]))
+    rows = stream(lambda photo: distances_of(photo, vocabularies), photos, threads)
+    distances = np.array(list(progress(rows, total=len(photos), desc="Measuring", unit="photo")))
+    # A word lies at 0 from its own photo, which says nothing. It gets the usual distance there.
+    sources = np.concatenate(owners)
+    owned = np.flatnonzero(sources != NOBODY)
+    distances[sources[owned], owned] = np.median(distances[:, owned], axis=0)
+    return Measured(vocabularies, sources, distances)
+
+
+def balanced_accuracy(scores: NDArray, labels: NDArray) -> float:
+    return float(((scores[labels > 0] > 0).mean() + (scores[labels < 0] <= 0).mean()) / 2)
+
+
+def task_of(measured: Measured, labels: NDArray[np.int64], rows: NDArray[np.int64], seed: int) -> Task:
+    """Photos that are left out offer no words."""
+    offered = np.isin(measured.owners, rows) | (measured.owners == NOBODY)
+    ends = np.cumsum([len(each.words) for each in measured.vocabularies.values()])
+    kinds = [words[offered[words]] for words in np.split(np.arange(len(offered)), ends[:-1])]
+    return Task(measured.distances[rows], labels[rows], [words for words in kinds if len(words)], seed)
+
+
+class Validated(NamedTuple):
+    vote: Vote
+    setting: float
+    scores: NDArray[np.float64]
+    """Each photo's, from the fold that had not seen it."""
+
+
+def _agreement(scores: NDArray, labels: NDArray) -> float:
+    """A correlation, which is steadier than accuracy, above all when some labels are wrong."""
+    return np.corrcoef(np.tanh(scores / scores.std()), labels)[0, 1] if scores.std() else 0.0
+
+
+@single_threaded()
+def cross_validate(measured: Measured, labels: NDArray[np.int64], booster: str, seed: int, threads: int) -> Validated:
+    """Choose the booster's setting on five folds, and train with it on all photos."""
+    folds = np.empty(len(labels), int)
+    folds[np.lexsort([np.random.default_rng(seed).random(len(labels)), labels])] = np.arange(len(labels)) % FOLDS
+
+    def held_out_scores(fold: int) -> dict[float, NDArray]:
+        votes = boost(booster, task_of(measured, labels, np.flatnonzero(folds != fold), seed))
+        return {setting: vote.scores(measured.distances) * (folds == fold) for setting, vote in votes.items()}
+
+    by_fold = run_all(held_out_scores, range(FOLDS), threads)
+    scores = {setting: np.sum([each[setting] for each in by_fold], axis=0) for setting in by_fold[0]}
+    best = max(scores, key=lambda setting: _agreement(scores[setting], labels))
+    vote = boost(booster, task_of(measured, labels, np.arange(len(labels)), seed), only=best)[best]
+    return Validated(vote, best, scores[best])
+
+
+def fit(measured: Measured, labels: NDArray[np.int64], booster: str, seed: int, threads: int) -> tuple[Model, NDArray]:
+    """The model, which keeps only the words that it uses, and the cross-validated scores."""
+    vote, setting, scores = cross_validate(measured, labels, booster, seed, threads)
+    used, renumbered = np.unique(vote.words, return_inverse=True)
+    vocabularies = {}
+    for kind, each in measured.vocabularies.items():
+        own = used < len(each.words)
+        vocabularies[kind], used = each._replace(words=each.words[used[own]]), used[~own] - len(each.words)
+    notes = {"booster": booster, "nu" if booster == "softboost" else "rounds": setting}
+    notes |= {"photos": len(labels), "accuracy": balanced_accuracy(scores, labels)}
+    spread = max(float(np.abs(scores).mean()), 1e-6)
+    return Model(vocabularies, vote._replace(words=renumbered), spread, notes), scores

@@ -1,0 +1,72 @@
+"""The descriptors that weak learners look for in a photo, and how near a photo comes to each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recognizer.descriptors import unit
+from taylorboost.matrices import Singles
+
+FARTHEST = 2.0
+"""Between unit vectors, and so the distance of a photo that has no regions."""
+NOBODY = -1
+_WHITENED_LENGTH, _WHITENING_FLOOR = 96, 0.1
+_CLUSTERING_ROUNDS = 3
+_BATCH = 512
+
+
+class Vocabulary(NamedTuple):
+    """Words of one kind. A descriptor is compared after subtracting `mean` and projecting."""
+
+    mean: Singles
+    projection: Singles
+    words: Singles
+
+    def embed(self, vectors: Singles) -> Singles:
+        return unit(vectors @ self.projection - self.mean @ self.projection)
+
+    def distances(self, vectors: Singles) -> Singles:
+        """From each word to the nearest of a photo's descriptors."""
+        points, closeness = self.embed(vectors), np.full(len(self.words), -1, np.float32)
+        for start in range(0, len(points), _BATCH):
+            np.maximum(closeness, (points[start : start + _BATCH] @ self.words.T).max(axis=0), out=closeness)
+        return np.sqrt(np.maximum(2 - 2 * closeness, 0))
+
+    def nearest(self, vectors: Singles, words: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Which descriptor is nearest to each of these words."""
+        return (self.embed(vectors) @ self.words[words].T).argmax(axis=0)
+
+
+def from_examples(
+    samples: Sequence[Singles], count: int, rng: np.random.Generator
+) -> tuple[Vocabulary, NDArray[np.int64]]:
+    """The paper's: descriptors of the photos themselves. Also gives the sample that each is from."""
+    vectors = np.vstack(samples)
+    owners = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
+    chosen, length = np.sort(rng.permutation(len(vectors))[:count]), vectors.shape[1]
+    return Vocabulary(np.zeros(length, "f"), np.eye(length, dtype="f"), vectors[chosen]), owners[chosen]
+
+
+def from_clusters(
+    samples: Sequence[Singles], count: int, rng: np.random.Generator
+) -> tuple[Vocabulary, NDArray[np.int64]]:
+    """Means of similar descriptors, which belong to no one photo and never see a label.
+
+    Descriptors are whitened first, so that what all regions have in common does not count.
+    """
+    vectors = np.vstack(samples)
+    variances, axes = (part[..., -_WHITENED_LENGTH:] for part in np.linalg.eigh(np.cov(vectors.T)))
+    projection = axes / np.sqrt(variances.clip(0) + _WHITENING_FLOOR * variances.mean() + 1e-9)
+    vocabulary = Vocabulary(vectors.mean(axis=0), projection.astype(np.float32), vectors[:0])
+    points = vocabulary.embed(vectors)
+    words = points[rng.permutation(len(points))[:count]]
+    for _ in range(_CLUSTERING_ROUNDS):
+        sums = 0.01 * words
+        for batch in np.array_split(points, len(points) // _BATCH + 1):
+            np.add.at(sums, (batch @ words.T).argmax(axis=1), batch)
+        words = unit(sums)
+    return vocabulary._replace(words=words), np.full(len(words), NOBODY)

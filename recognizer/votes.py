@@ -1,0 +1,35 @@
+"""A trained sum of weak learners on distances to words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taylorboost.matrices import Singles
+
+
+class Vote(NamedTuple):
+    """Weak learners, side by side. Each reads a photo's distance to one word, and says `near` up to
+    its threshold and `far` beyond it, plus its slope times the distance."""
+
+    words: NDArray[np.int64]
+    thresholds: Singles
+    near: Singles
+    far: Singles
+    slopes: Singles
+
+    @classmethod
+    def of(cls, rows: Sequence[tuple[Any, ...]]) -> Vote:
+        words, *numbers = zip(*rows)
+        return cls(np.array(words, np.int64), *(np.array(column, np.float32) for column in numbers))
+
+    def terms(self, distances: Singles) -> Singles:
+        """Each learner's say, along the last axis."""
+        own = distances[..., self.words]
+        return np.where(own <= self.thresholds, self.near, self.far) + self.slopes * own
+
+    def scores(self, distances: Singles) -> NDArray[np.float64]:
+        return self.terms(distances).sum(axis=-1, dtype=float)
