@@ -111,7 +111,7 @@ class Detector:
         proposals = iter(propose(octaves, proposers, sizes, self.threads))
         found = []
         for index, (model, (least, most)) in enumerate(zip(self.models, ranges)):
-            judged = [verify(octaves, view, next(proposals), self.threads) for view in model.views]
+            judged = [verify(octaves, view, next(proposals), reduction, self.threads) for view in model.views]
             boxes, scores = map(np.concatenate, zip(*judged))
             fits = (boxes[:, 3] >= least * SIZE_TOLERANCE) & (boxes[:, 3] <= most / SIZE_TOLERANCE)
             scores = scores[fits]

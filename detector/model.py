@@ -18,6 +18,7 @@ from taylorboost.vision import haar
 from taylorboost.vision.channels import CHANNELS
 
 MAX_WINDOW_CELLS = 64
+_LARGEST_SIZE_PENALTY = 1.2
 _PACKAGE = Path(__file__).parent
 # A wheel carries the models inside the package; a checkout keeps them beside it.
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
@@ -34,6 +35,14 @@ class View(NamedTuple):
     """The standard deviation of the tilts that it was trained on, in radians."""
     centre: float = 0.0
     spread: float = 1.0
+    usual_height: float = 1.0
+    height_weight: float = 0.0
+    """What a find loses, in spreads, for each squared logarithm of its height over the usual."""
+
+    def size_penalty(self, heights: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Bounded, so that a sure find of an unusual size still passes."""
+        misfit = self.height_weight * np.log(heights / self.usual_height) ** 2
+        return self.spread * np.minimum(misfit, _LARGEST_SIZE_PENALTY)
 
     def scores(self, sums: NDArray) -> NDArray[np.float64]:
         """The verifier's sums in 0..1, with 0.5 at `centre`. The tails are too heavy for ties."""
@@ -124,6 +133,8 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
             checked_number(view, "tilt", 0, 4),
             checked_number(view, "centre", -1e6, 1e6),
             checked_number(view, "spread", 1e-6, 1e6),
+            checked_number(view, "usual_height", 1e-3, 1e9),
+            checked_number(view, "height_weight", 0, 1e6),
         )
         for index, view in enumerate(header["views"])
     )

@@ -55,19 +55,19 @@ def _judge(
 
 
 def verify(
-    octaves: Octaves, view: View, proposals: tuple[Boxes, NDArray[np.float32]], threads: int
+    octaves: Octaves, view: View, proposals: tuple[Boxes, NDArray[np.float32]], reduction: float, threads: int
 ) -> tuple[Boxes, NDArray[np.float64]]:
-    """The boxes and scores of a view's finds.
+    """The boxes and scores of a view's finds, in a picture that was shrunk by `reduction`.
 
     One look's score is noisy, so the few candidates that pass get several, which are averaged.
     """
     boxes, sums = _judge(octaves, view.verifier, candidates(view.proposer, *proposals), threads)
     scores = view.scores(sums)
     kept, boxes = merge(boxes, vote_weights(scores), _SAME_FIND)
-    scores, hopeful = scores[kept], np.count_nonzero(scores[kept] > _HOPELESS)
+    sums, hopeful = sums[kept].astype(float), np.count_nonzero(scores[kept] > _HOPELESS)
     if hopeful:
-        boxes[:hopeful], scores[:hopeful] = _look_again(octaves, view, boxes[:hopeful], threads)
-    return boxes, scores
+        boxes[:hopeful], sums[:hopeful] = _look_again(octaves, view, boxes[:hopeful], threads)
+    return boxes, view.scores(sums - view.size_penalty(reduction * boxes[:, 3]))
 
 
 def _look_again(
@@ -80,7 +80,7 @@ def _look_again(
     )
     upright = looks.reshape(len(boxes), -1, 4)[:, : len(sizes) * _UPRIGHT // len(_LOOKS)]
     refined = around(centres(upright).mean(axis=1), np.abs(upright[..., 2:]).mean(axis=1))
-    return refined, view.scores(sums.reshape(len(boxes), -1).mean(axis=1))
+    return refined, sums.reshape(len(boxes), -1).mean(axis=1)
 
 
 @functools.cache

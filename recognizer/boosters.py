@@ -20,6 +20,7 @@ from taylorboost.matrices import Singles
 PAPER_ROUNDS, DELTA = 150, 1e-4
 QUADBOOST_ROUNDS = (600, 200, 60, 20)
 _QUADBOOST_RATE, _QUADBOOST_CHOICES = 0.04, 24
+_TRIAL_DELTA = 0.01  # near enough to compare values of ν, and several times as fast
 _BINS = 63
 
 
@@ -44,7 +45,10 @@ class _Stumps:
     def __init__(self, task: Task, rule: str) -> None:
         self._binning = Binning.fit(task.distances, _BINS)
         bins, count = self._binning.transform(task.distances), self._binning.bin_count
-        self.learners = [TreeLearner(bins, count, rule=rule, damping=0.25, features=words) for words in task.kinds]
+        self.learners = [
+            TreeLearner(bins, count, rule=rule, damping=0.25, features=words)
+            for words in task.kinds
+        ]
 
     def row(self, stump: Tree, step: float) -> tuple[float, ...]:
         word, last_bin, _ = stump.splits[0]
@@ -54,13 +58,22 @@ class _Stumps:
 
 def adaboost(task: Task) -> dict[float, Vote]:
     """With confidence-rated predictions."""
-    stumps, booster = _Stumps(task, "log-odds"), Booster(Exponential(), "quad", task.labels, task.balance, tolerance=None)
-    return {PAPER_ROUNDS: Vote.of([stumps.row(*booster.step(each)) for each in stumps.learners * PAPER_ROUNDS])}
+    stumps, booster = (
+        _Stumps(task, "log-odds"),
+        Booster(Exponential(), "quad", task.labels, task.balance, tolerance=None),
+    )
+    return {
+        PAPER_ROUNDS: Vote.of(
+            [stumps.row(*booster.step(each)) for each in stumps.learners * PAPER_ROUNDS]
+        )
+    }
 
 
-def _softboost(task: Task, settings: tuple[float, ...] = NUS) -> dict[float, Vote]:
+def _softboost(task: Task, settings: tuple[float, ...], delta: float) -> dict[float, Vote]:
     stumps = _Stumps(task, "sign")
-    votes = {nu: softboost(stumps.learners, task.labels, nu, DELTA, PAPER_ROUNDS) for nu in settings}
+    votes = {
+        nu: softboost(stumps.learners, task.labels, nu, delta, PAPER_ROUNDS) for nu in settings
+    }
     return {nu: Vote.of([stumps.row(*step[1:]) for step in steps]) for nu, steps in votes.items()}
 
 
@@ -83,5 +96,5 @@ def quadboost(task: Task) -> dict[float, Vote]:
 def boost(name: str, task: Task, only: float | None = None) -> dict[float, Vote]:
     """A vote for each setting that cross-validation chooses from (rounds, or ν), or at least for one."""
     if name == "softboost":
-        return _softboost(task, NUS if only is None else (only,))
+        return _softboost(task, NUS, _TRIAL_DELTA) if only is None else _softboost(task, (only,), DELTA)
     return adaboost(task) if name == "adaboost" else quadboost(task)

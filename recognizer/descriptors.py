@@ -131,7 +131,9 @@ def layouts(octaves: Octaves, regions: Regions) -> Singles:
 
 def mirrored(layouts: Singles) -> Singles:
     """The layouts that the regions would have in a mirror."""
-    turned = FIRST_ORIENTATION + (len(_DIRECTIONS) // 2 - np.arange(len(_DIRECTIONS))) % len(_DIRECTIONS)
+    turned = FIRST_ORIENTATION + (len(_DIRECTIONS) // 2 - np.arange(len(_DIRECTIONS))) % len(
+        _DIRECTIONS
+    )
     parts = np.arange(LENGTHS["layout"]).reshape(_CHANNELS, _PLACES, _PLACES)
     return layouts[:, parts[[*range(FIRST_ORIENTATION), *turned], :, ::-1].ravel()]
 

@@ -28,7 +28,11 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         parts = {"vote": self.vote, **self.vocabularies}
-        arrays = {f"{name}.{key}": array for name, part in parts.items() for key, array in part._asdict().items()}
+        arrays = {
+            f"{name}.{key}": array
+            for name, part in parts.items()
+            for key, array in part._asdict().items()
+        }
         header = {"kinds": list(self.vocabularies), "spread": self.spread, "notes": self.notes}
         modelfile.save(path, "recognizer", header, arrays)
 
@@ -46,6 +50,12 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
         require(len(words) <= MAX_WORDS and words.shape[1] <= LENGTHS[kind], "words")
         vocabularies[kind] = Vocabulary(mean, projection, words)
     used = checked_array(arrays, "vote.words", np.int64, None)
-    require(used.min() >= 0 and used.max() < sum(len(each.words) for each in vocabularies.values()), "vote")
-    vote = Vote(used, *(checked_array(arrays, f"vote.{key}", np.float32, len(used)) for key in Vote._fields[1:]))
+    require(
+        used.min() >= 0 and used.max() < sum(len(each.words) for each in vocabularies.values()),
+        "vote",
+    )
+    vote = Vote(
+        used,
+        *(checked_array(arrays, f"vote.{key}", np.float32, len(used)) for key in Vote._fields[1:]),
+    )
     return Model(vocabularies, vote, checked_number(header, "spread", 1e-9, 1e9), header["notes"])

@@ -12,7 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="IMAGE|FOLDER")
     parser.add_argument("--model", required=True)
     cli.add_output(parser, "text", "json", "csv")
-    parser.add_argument("--draw", metavar="PATH", help="mark the regions that decided, in a copy or a folder of copies")
+    parser.add_argument(
+        "--draw",
+        metavar="PATH",
+        help="mark the regions that decided, in a copy or a folder of copies",
+    )
     cli.add_batch(parser)
 
 
@@ -27,7 +31,14 @@ def run(args: argparse.Namespace) -> None:
     sources = Sources(args.inputs, IMAGE_SUFFIXES)
     check_outputs([args.output, args.draw], itertools.chain([args.model], sources()))
     job = Judging(Recognizer.load(args.model), sources, sources.copies(args.draw))
-    run_batch(job, sources, FORMATS[cli.chosen_format(args)], args.output, thread_count(args.threads), args.scheduler)
+    run_batch(
+        job,
+        sources,
+        FORMATS[cli.chosen_format(args)],
+        args.output,
+        thread_count(args.threads),
+        args.scheduler,
+    )
 
 
 if __name__ == "__main__":

@@ -69,15 +69,25 @@ class Recognizer:
         from recognizer import training
 
         if booster not in BOOSTERS or features not in training.FEATURES:
-            raise ValueError(f"the booster is one of {BOOSTERS}, and the features one of {(*training.FEATURES,)}")
+            raise ValueError(
+                f"the booster is one of {BOOSTERS}, and the features one of {(*training.FEATURES,)}"
+            )
         threads = thread_count(threads)
         with_it, without = (_readable(photos, threads) for photos in (positives, negatives))
-        if shared := {p.resolve() for p in with_it if isinstance(p, Path)} & {p.resolve() for p in without if isinstance(p, Path)}:
-            raise ValueError(f"{min(shared)} is given as both classes; training needs two different ones")
+        if shared := {p.resolve() for p in with_it if isinstance(p, Path)} & {
+            p.resolve() for p in without if isinstance(p, Path)
+        }:
+            raise ValueError(
+                f"{min(shared)} is given as both classes; training needs two different ones"
+            )
         photos, labels = with_it + without, np.repeat([1, -1], (len(with_it), len(without)))
-        model, scores = training.fit(training.measure(photos, features, seed, threads), labels, booster, seed, threads)
+        model, scores = training.fit(
+            training.measure(photos, features, seed, threads), labels, booster, seed, threads
+        )
         trained, doubts = cls(model), -labels * scores / model.spread
-        trained.suspects = [photos[index] for index in np.argsort(-doubts) if doubts[index] > _SUSPECT]
+        trained.suspects = [
+            photos[index] for index in np.argsort(-doubts) if doubts[index] > _SUSPECT
+        ]
         return trained
 
     def predict(self, image: Any) -> Prediction:
@@ -85,17 +95,23 @@ class Recognizer:
         vocabularies, vote = self.model.vocabularies, self.model.vote
         described = describe(image, list(vocabularies))
         with single_threaded():
-            distances = np.concatenate([each.distances(described[kind].vectors) for kind, each in vocabularies.items()])
+            distances = np.concatenate(
+                [each.distances(described[kind].vectors) for kind, each in vocabularies.items()]
+            )
             total = float(vote.scores(distances)) / self.model.spread
             # What each word adds by being nearer than its threshold.
             gains = vote.terms(distances) - vote.far - vote.slopes * vote.thresholds
-            evidence = np.bincount(vote.words, gains * (distances[vote.words] <= vote.thresholds), len(distances))
+            evidence = np.bincount(
+                vote.words, gains * (distances[vote.words] <= vote.thresholds), len(distances)
+            )
             regions, weights = [np.empty((0, 6))], [np.empty(0)]
             for kind, each in vocabularies.items():
                 own, evidence = np.split(evidence, [len(each.words)])
                 words = np.argsort(-own)[: min(_DECIDING_REGIONS, np.count_nonzero(own > 0))]
                 if len(words):
-                    regions.append(described[kind].regions[each.nearest(described[kind].vectors, words)])
+                    regions.append(
+                        described[kind].regions[each.nearest(described[kind].vectors, words)]
+                    )
                     weights.append(own[words])
         deciding = np.vstack(regions)[np.argsort(-np.concatenate(weights))[:_DECIDING_REGIONS]]
         return Prediction(0.5 + 0.5 * total / float(np.hypot(1, total)), total > 0, deciding)
@@ -118,7 +134,11 @@ def _readable(given: PathLike | Iterable[Any], threads: int) -> list[Any]:
             return False
         return True
 
-    photos = [photo for photo, is_good in zip(photos, stream(is_readable, photos, threads)) if is_good]
+    photos = [
+        photo for photo, is_good in zip(photos, stream(is_readable, photos, threads)) if is_good
+    ]
     if len(photos) < LEAST_PHOTOS:
-        raise ValueError(f"{title if is_folder else 'a class'} has {len(photos)} photos; each class needs at least {LEAST_PHOTOS}")
+        raise ValueError(
+            f"{title if is_folder else 'a class'} has {len(photos)} photos; each class needs at least {LEAST_PHOTOS}"
+        )
     return photos

@@ -17,8 +17,8 @@ from taylorboost.vision.octaves import LANES, Octaves, octave_for, sample
 
 Regions = NDArray[np.float64]
 
-MOST_BLOBS = 900
-REACH = 8.0
+MOST_BLOBS = 600
+REACH = 6.0
 """From a blob's centre to its region's side, in units of its scale σ."""
 _FIRST_SIGMA, _LEVELS = 1.6, 3
 _LEAST_STRENGTH = 2.0

@@ -14,7 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("positives", metavar="POSITIVES")
     parser.add_argument("negatives", metavar="NEGATIVES")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL")
-    parser.add_argument("--booster", choices=("quadboost", "adaboost", "softboost"), default="quadboost", type=str.lower)
+    parser.add_argument(
+        "--booster",
+        choices=("quadboost", "adaboost", "softboost"),
+        default="quadboost",
+        type=str.lower,
+    )
     parser.add_argument(
         "--features",
         choices=("layout", "paper"),
@@ -27,15 +32,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from recognizer.recognizer import Recognizer
-    from taylorboost.files import IMAGE_SUFFIXES, check_outputs
-    from taylorboost.sources import Sources
+    from taylorboost.files import IMAGE_SUFFIXES, check_outputs, files_in
 
-    check_outputs([args.output], Sources([args.positives, args.negatives], IMAGE_SUFFIXES)())
+    folders = args.positives, args.negatives
+    check_outputs([args.output], (name for each in folders for name in files_in(each, IMAGE_SUFFIXES)))
     options = {name: getattr(args, name) for name in ("booster", "features", "seed", "threads")}
-    trained = Recognizer.train(args.positives, args.negatives, **options)
+    trained = Recognizer.train(*folders, **options)
     trained.save(args.output)
     print(f"Cross-validated balanced accuracy: {trained.accuracy:.3f}")
-    print(f"{len(trained.suspects)} photos may be in the wrong folder{':' if trained.suspects else '.'}")
+    print(
+        f"{len(trained.suspects)} photos may be in the wrong folder{':' if trained.suspects else '.'}"
+    )
     for photo in trained.suspects:
         print(f"  {cli.printable(str(photo))}")
     log.info("Wrote %s", args.output)

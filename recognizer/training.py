@@ -19,7 +19,10 @@ from taylorboost.progress import progress
 from taylorboost.threads import run_all, stream
 
 FOLDS = 5
-FEATURES = {"paper": (("sift", "opponent"), from_examples, 6000), "layout": (("layout",), from_clusters, 2000)}
+FEATURES = {
+    "paper": (("sift", "opponent"), from_examples, 6000),
+    "layout": (("layout",), from_clusters, 2000),
+}
 """The kinds of descriptor, where the words come from, and how many there are of a kind."""
 _SAMPLED_PHOTOS, _SAMPLES = 400, 70_000
 
@@ -33,7 +36,9 @@ class Measured(NamedTuple):
 
 def distances_of(photo: Any, vocabularies: dict[str, Vocabulary]) -> Singles:
     described = describe(photo, list(vocabularies))
-    return np.concatenate([each.distances(described[kind].vectors) for kind, each in vocabularies.items()])
+    return np.concatenate(
+        [each.distances(described[kind].vectors) for kind, each in vocabularies.items()]
+    )
 
 
 @single_threaded()
@@ -48,9 +53,15 @@ def measure(photos: Sequence[Any], features: str, seed: int, threads: int) -> Me
     def sample(index: int) -> list[Singles]:
         own = np.random.default_rng((seed, index))
         described = describe(photos[index], kinds).values()
-        return [own.permutation(each.vectors)[: _SAMPLES // len(sampled)].copy() for each in described]
+        return [
+            own.permutation(each.vectors)[: _SAMPLES // len(sampled)].copy() for each in described
+        ]
 
-    samples = list(progress(stream(sample, sampled, threads), total=len(sampled), desc="Finding words", unit="photo"))
+    samples = list(
+        progress(
+            stream(sample, sampled, threads), total=len(sampled), desc="Finding words", unit="photo"
+        )
+    )
     vocabularies, owners = {}, []
     for kind, of_kind in zip(kinds, zip(*samples)):
         if sum(len(np.unique(vectors[:20], axis=0)) > 1 for vectors in of_kind) < 2:
@@ -70,12 +81,16 @@ def balanced_accuracy(scores: NDArray, labels: NDArray) -> float:
     return float(((scores[labels > 0] > 0).mean() + (scores[labels < 0] <= 0).mean()) / 2)
 
 
-def task_of(measured: Measured, labels: NDArray[np.int64], rows: NDArray[np.int64], seed: int) -> Task:
+def task_of(
+    measured: Measured, labels: NDArray[np.int64], rows: NDArray[np.int64], seed: int
+) -> Task:
     """Photos that are left out offer no words."""
     offered = np.isin(measured.owners, rows) | (measured.owners == NOBODY)
     ends = np.cumsum([len(each.words) for each in measured.vocabularies.values()])
     kinds = [words[offered[words]] for words in np.split(np.arange(len(offered)), ends[:-1])]
-    return Task(measured.distances[rows], labels[rows], [words for words in kinds if len(words)], seed)
+    return Task(
+        measured.distances[rows], labels[rows], [words for words in kinds if len(words)], seed
+    )
 
 
 class Validated(NamedTuple):
@@ -91,30 +106,44 @@ def _agreement(scores: NDArray, labels: NDArray) -> float:
 
 
 @single_threaded()
-def cross_validate(measured: Measured, labels: NDArray[np.int64], booster: str, seed: int, threads: int) -> Validated:
+def cross_validate(
+    measured: Measured, labels: NDArray[np.int64], booster: str, seed: int, threads: int
+) -> Validated:
     """Choose the booster's setting on five folds, and train with it on all photos."""
     folds = np.empty(len(labels), int)
-    folds[np.lexsort([np.random.default_rng(seed).random(len(labels)), labels])] = np.arange(len(labels)) % FOLDS
+    folds[np.lexsort([np.random.default_rng(seed).random(len(labels)), labels])] = (
+        np.arange(len(labels)) % FOLDS
+    )
 
     def held_out_scores(fold: int) -> dict[float, NDArray]:
         votes = boost(booster, task_of(measured, labels, np.flatnonzero(folds != fold), seed))
-        return {setting: vote.scores(measured.distances) * (folds == fold) for setting, vote in votes.items()}
+        return {
+            setting: vote.scores(measured.distances) * (folds == fold)
+            for setting, vote in votes.items()
+        }
 
     by_fold = run_all(held_out_scores, range(FOLDS), threads)
-    scores = {setting: np.sum([each[setting] for each in by_fold], axis=0) for setting in by_fold[0]}
+    scores = {
+        setting: np.sum([each[setting] for each in by_fold], axis=0) for setting in by_fold[0]
+    }
     best = max(scores, key=lambda setting: _agreement(scores[setting], labels))
     vote = boost(booster, task_of(measured, labels, np.arange(len(labels)), seed), only=best)[best]
     return Validated(vote, best, scores[best])
 
 
-def fit(measured: Measured, labels: NDArray[np.int64], booster: str, seed: int, threads: int) -> tuple[Model, NDArray]:
+def fit(
+    measured: Measured, labels: NDArray[np.int64], booster: str, seed: int, threads: int
+) -> tuple[Model, NDArray]:
     """The model, which keeps only the words that it uses, and the cross-validated scores."""
     vote, setting, scores = cross_validate(measured, labels, booster, seed, threads)
     used, renumbered = np.unique(vote.words, return_inverse=True)
     vocabularies = {}
     for kind, each in measured.vocabularies.items():
         own = used < len(each.words)
-        vocabularies[kind], used = each._replace(words=each.words[used[own]]), used[~own] - len(each.words)
+        vocabularies[kind], used = (
+            each._replace(words=each.words[used[own]]),
+            used[~own] - len(each.words),
+        )
     notes = {"booster": booster, "nu" if booster == "softboost" else "rounds": setting}
     notes |= {"photos": len(labels), "accuracy": balanced_accuracy(scores, labels)}
     spread = max(float(np.abs(scores).mean()), 1e-6)

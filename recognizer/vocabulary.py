@@ -33,7 +33,11 @@ class Vocabulary(NamedTuple):
         """From each word to the nearest of a photo's descriptors."""
         points, closeness = self.embed(vectors), np.full(len(self.words), -1, np.float32)
         for start in range(0, len(points), _BATCH):
-            np.maximum(closeness, (points[start : start + _BATCH] @ self.words.T).max(axis=0), out=closeness)
+            np.maximum(
+                closeness,
+                (points[start : start + _BATCH] @ self.words.T).max(axis=0),
+                out=closeness,
+            )
         return np.sqrt(np.maximum(2 - 2 * closeness, 0))
 
     def nearest(self, vectors: Singles, words: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -48,7 +52,9 @@ def from_examples(
     vectors = np.vstack(samples)
     owners = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
     chosen, length = np.sort(rng.permutation(len(vectors))[:count]), vectors.shape[1]
-    return Vocabulary(np.zeros(length, "f"), np.eye(length, dtype="f"), vectors[chosen]), owners[chosen]
+    return Vocabulary(np.zeros(length, "f"), np.eye(length, dtype="f"), vectors[chosen]), owners[
+        chosen
+    ]
 
 
 def from_clusters(

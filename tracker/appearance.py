@@ -63,7 +63,9 @@ class Sighting(NamedTuple):
 
 
 class Appearance:
-    def __init__(self, frame: np.ndarray, pose: Pose, loss: Loss, order: str, weighting: str) -> None:
+    def __init__(
+        self, frame: np.ndarray, pose: Pose, loss: Loss, order: str, weighting: str
+    ) -> None:
         stretch = math.sqrt(min(max(pose.width / pose.height, 1 / _LONGEST), _LONGEST))
         self._sides = OBJECT_POINTS * stretch, OBJECT_POINTS / stretch
         self.span = POINTS / self._sides[0], POINTS / self._sides[1]
@@ -81,7 +83,9 @@ class Appearance:
         self._frames = self._anchor_frames = 1
         cues, support = self._cues(window)
         self._usual_support = _FRESH * max(float(support[CENTRE, CENTRE]), 0.01)
-        self.ensemble = Ensemble(loss, order, weighting, self._examples(cues.sum(axis=0), cues, (0, 0)))
+        self.ensemble = Ensemble(
+            loss, order, weighting, self._examples(cues.sum(axis=0), cues, (0, 0))
+        )
 
     def look(self, frame: np.ndarray, pose: Pose, expected: bool = True) -> Sighting:
         """Score a box at every point of the window around a pose.
@@ -122,7 +126,9 @@ class Appearance:
     def _window(self, frame: np.ndarray, pose: Pose) -> Window:
         surroundings = Surroundings(frame, pose, *self.span, pose.size / (4 * OBJECT_POINTS))
         tables = surroundings.tables(pose, *self.span, POINTS, _UNCHANGED)
-        return Window(pose, surroundings, self._recent.transform(pooled(tables)[0]), colours_of(tables))
+        return Window(
+            pose, surroundings, self._recent.transform(pooled(tables)[0]), colours_of(tables)
+        )
 
     def _cues(self, window: Window) -> tuple[Singles, Singles]:
         """The maps that the ensemble's weak learners read, and the map of the support."""

@@ -18,7 +18,7 @@ from taylorboost.vision.images import Image, as_image
 from tracker.tracker import Box
 from tracker.trajectory import Trajectory, colour_signature
 
-WEAK, START, INSTANT = 0.6, 1.0, 0.85
+WEAK, START, INSTANT = 0.8, 1.0, 0.85
 """Of the threshold: weaker detections may continue a track. A score over `INSTANT` starts one at once."""
 NEEDED_HITS, MOST_CARRIED, MOST_HIDDEN = 2, 12, 50
 COVERED, COAST = 0.4, 8

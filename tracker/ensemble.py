@@ -62,8 +62,14 @@ class Ensemble:
         loss, order = self.method
         weights = self.weights + FORGETTING * (1 - self.weights)
         values = self._pool * (SEPARATION * loss.width / self._lead(weights))
-        examples = self._labels, self._importance, np.einsum("k,kn->n", weights, values) + self._bias
-        booster = Booster(loss, order, *examples, learning_rate=SHRINKAGE, max_change=1, tolerance=0.3)
+        examples = (
+            self._labels,
+            self._importance,
+            np.einsum("k,kn->n", weights, values) + self._bias,
+        )
+        booster = Booster(
+            loss, order, *examples, learning_rate=SHRINKAGE, max_change=1, tolerance=0.3
+        )
         learner = LineLearner(values, DAMPING)
         for _ in range(ROUNDS):
             line, step = booster.step(learner)

@@ -16,7 +16,10 @@ _FOOT = 0.05
 @inlined
 def _summit(before: float, at: float, after: float) -> float:
     if at > 0:  # a peak is more like a bell than a parabola, which would cling to whole points
-        before, after = (math.log(max(before / at, 0) + _FOOT), math.log(max(after / at, 0) + _FOOT))
+        before, after = (
+            math.log(max(before / at, 0) + _FOOT),
+            math.log(max(after / at, 0) + _FOOT),
+        )
         at = math.log(1 + _FOOT)
     bend = before - 2 * at + after
     offset = 0.5 * (before - after) / bend if bend < 0 else 0.0
@@ -39,7 +42,14 @@ def peak(scores: Singles) -> tuple[int, int, float, float]:
 
 @kernel
 def cues_at_rivals(
-    scores: Singles, cues: Singles, y: int, x: int, width: float, height: float, most_shared: float, out: Singles
+    scores: Singles,
+    cues: Singles,
+    y: int,
+    x: int,
+    width: float,
+    height: float,
+    most_shared: float,
+    out: Singles,
 ) -> None:
     """`out[cue, window]`: at (y, x), then at the best boxes that overlap none of those before.
 

@@ -66,7 +66,9 @@ class Presence:
         if not self.in_sight:
             self._recent_clutter.append(min(elsewhere.support, needed))
             if len(self._recent_clutter) > _CLUTTER_DELAY:
-                self._clutter = max(self._clutter * (1 - CLUTTER_FADING), self._recent_clutter.popleft())
+                self._clutter = max(
+                    self._clutter * (1 - CLUTTER_FADING), self._recent_clutter.popleft()
+                )
         if elsewhere.support <= needed:
             return False
         self.in_sight, self._probation = True, PROBATION

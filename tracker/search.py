@@ -38,7 +38,9 @@ class Search:
         width, height = last.width * scale, last.height * scale
         xs, ys = (
             (np.arange(count) + 0.5) * length / count
-            for length, window in zip(self._frame_size, (self._span[0] * width, self._span[1] * height))
+            for length, window in zip(
+                self._frame_size, (self._span[0] * width, self._span[1] * height)
+            )
             for count in [int(length / (_STRIDE * window)) + 1]
         )
         order = np.add.outer((ys - last.y) ** 2, (xs - last.x) ** 2).argsort(axis=None)

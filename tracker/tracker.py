@@ -80,7 +80,10 @@ class Tracker:
             sighting, before = elsewhere, elsewhere.pose
         pose = sighting.pose if presence.in_sight or sighting.strength > GUESS else before
         vx, vy = self._velocity
-        self._velocity = vx + VELOCITY_RATE * (pose.x - before.x - vx), vy + VELOCITY_RATE * (pose.y - before.y - vy)
+        self._velocity = (
+            vx + VELOCITY_RATE * (pose.x - before.x - vx),
+            vy + VELOCITY_RATE * (pose.y - before.y - vy),
+        )
         if presence.may_learn:
             trust = min(max(sighting.strength, 0.1), 1.0) ** TRUST_POWER
             self._appearance.learn(sighting, trust)
@@ -155,7 +158,10 @@ class Tracker:
             self._search = Search(self._appearance.span, self._frame_size)
         poses = self._search.windows(self._last_sure, lost)
         threads = self._threads if len(poses) > _WINDOWS_FOR_THREADS else 1
-        best = max(run_all(lambda pose: look(frame, pose, False), poses, threads), key=lambda each: each.support)
+        best = max(
+            run_all(lambda pose: look(frame, pose, False), poses, threads),
+            key=lambda each: each.support,
+        )
         is_promising = lost or best.support > 0.7 * self._presence.needed_support(here)
         return look(frame, best.pose, False) if is_promising else best
 

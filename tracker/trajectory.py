@@ -12,7 +12,7 @@ from taylorboost.vision.boxes import Boxes, around, centres, iou
 from taylorboost.vision.images import Image
 from tracker.tracker import Tracker
 
-CARRY, PLACE_GAIN, SIZE_GAIN, SPEED_GAIN, CARRY_GAIN = 0.45, 0.7, 0.35, 0.2, 0.7
+CARRY, PLACE_GAIN, SIZE_GAIN, SPEED_GAIN, CARRY_GAIN = 0.45, 0.6, 0.3, 0.2, 0.7
 LEAST_OVERLAP, WEAK_OVERLAP, COLOUR_WEIGHT, LEAST_LIKENESS, FAR_LIKENESS = (
     0.2,
     0.45,

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.model import View
 from detector.stage import Window
 from detector.training.augment import Variation
 from detector.training.growing import Schedule
@@ -22,6 +23,7 @@ LEAST_OBJECTS = 12
 MOST_VIEWS = 4
 _VIEW_REACH = math.log(1.45)  # how far from a view's aspect ratio its regressor stretches a box
 _GREY_SHARE = 0.3
+_SIZE_PRIOR, _LEAST_SIZE_SPREAD = 0.3, 0.15
 _TABLE_BYTES = 1.9e9
 
 
@@ -50,7 +52,9 @@ def choose_aspects(boxes: Boxes) -> NDArray[np.float64]:
     return best
 
 
-def choose_windows(aspect: float, context: float, cutouts: Sequence[Cutout]) -> tuple[Window, Window]:
+def choose_windows(
+    aspect: float, context: float, cutouts: Sequence[Cutout]
+) -> tuple[Window, Window]:
     """The proposer's and the verifier's, with as much context as the examples have around them."""
     stretch = math.exp(min(max(aspect, -2.3), 2.3) / 2)
     shape = np.array([stretch, 1 / stretch])
@@ -106,6 +110,13 @@ def choose_variation(
         grey_objects=(share - objects) / max(1 - objects, 1e-9),
         grey_backdrops=(share - others) / max(1 - others, 1e-9),
     )
+
+
+def with_size_prior(view: View, heights: NDArray[np.float64]) -> View:
+    """Where objects keep to one size, as under a microscope, size tells them from look-alikes."""
+    logs = np.log(heights)
+    weight = _SIZE_PRIOR / max(float(logs.std()), _LEAST_SIZE_SPREAD) ** 2
+    return view._replace(usual_height=float(np.exp(logs.mean())), height_weight=weight)
 
 
 def default_effort(objects: int) -> float:

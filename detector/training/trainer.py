@@ -112,23 +112,15 @@ def train(
             for part in (material, spare)
         )
         view, judges = trainer.train(index, aspect, own or held, held or own, min_size)
-        trial = Model(label, (view,), 0.5, min_size, max_size)
-        tests = [
-            holdout.only(s, plan.nearest_view(s.boxes, aspects) == index)
-            for s in held_out
-            if not s.is_crop
-        ]
-        if any(
-            cutout.is_crop for cutout in judges.cutouts
-        ):  # bare crops are easier than real objects
+        tests = [holdout.only(s, plan.nearest_view(s.boxes, aspects) == index) for s in held_out if not s.is_crop]
+        if any(cutout.is_crop for cutout in judges.cutouts):  # bare crops are easier than real ones
             rng = np.random.default_rng(settings.seed)
             walls = (judges.wall(rng) for _ in range(_WALLS))
-            tests += [
-                Scene(wall, boxes, is_crop=True)
-                for wall, boxes in walls
-                if boxes[:, 3].min() >= min_size
-            ]
-        views.append(holdout.calibrated(view, holdout.try_out(trial, tests, threads)))
+            tests += [Scene(wall, placed, is_crop=True) for wall, placed in walls if placed[:, 3].min() >= min_size]
+        else:
+            view = _calibrated(view, tests, min_size, max_size, threads)  # the penalty needs the spread
+            view = plan.with_size_prior(view, boxes[plan.nearest_view(boxes, aspects) == index, 3])
+        views.append(_calibrated(view, tests, min_size, max_size, threads))
     model = Model(label, tuple(views), 0.5, min_size, max_size)
     outcomes = holdout.try_out(model, held_out, threads)
     curve = Curve.of(outcomes)
@@ -142,6 +134,10 @@ def train(
     }
     notes |= {"held_out_objects": curve.objects, "precision": precision, "recall": recall}
     return Trained(dataclasses.replace(model, notes=notes), outcomes)
+
+
+def _calibrated(view: View, tests: list[Scene], least: float, most: float | None, threads: int) -> View:
+    return holdout.calibrated(view, holdout.try_out(Model("", (view,), 0.5, least, most), tests, threads))
 
 
 def _size_range(scenes: Sequence[Scene], settings: Settings) -> tuple[float, float | None]:

@@ -21,7 +21,7 @@ Weak = TypeVar("Weak")
 
 NUS = (0.5, 0.3, 0.7, 0.1)
 """What cross-validation tries, as shares of the examples. Of equals it takes the first."""
-_NEWTON_STEPS, _FIRST_STEP = 200, 0.2
+_NEWTON_STEPS, _FIRST_STEP = 80, 0.2
 
 
 def _capped(logits: Floats, cap: float) -> tuple[Floats, float]:
@@ -69,7 +69,7 @@ def project(
             beta, (value, excess, distribution), damping = trial, outcome, max(damping / 5, 1e-10)
         else:
             damping *= 8
-    if excess.max() < 100 * accuracy:
+    if excess.max() < 25 * accuracy:
         return distribution, beta
     # A start left by a tighter limit can be so far out that the steps stall.
     return project(agreements, limit, nu, 0 * start, accuracy) if start.any() else None
@@ -112,7 +112,7 @@ def softboost(
             agreements = np.vstack([agreements, labels * output[:count]])
         guarantee = min(guarantee, float((agreements[-len(learners) :] @ distribution).max()))
         start = np.append(beta, np.zeros(len(learners)))
-        while (projected := project(agreements, guarantee - step, nu, start, step / 200)) is None:
+        while (projected := project(agreements, guarantee - step, nu, start, step / 50)) is None:
             if step <= delta:
                 break
             step = max(step / 2, delta)

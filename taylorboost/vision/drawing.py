@@ -58,7 +58,9 @@ def draw_trail(image: Image, points: np.ndarray, colour: Colour) -> None:
 
 def draw_ellipse(image: Image, centre: np.ndarray, half_axes: np.ndarray, colour: Colour) -> None:
     angles = np.linspace(0, 2 * np.pi, 49)
-    draw_trail(image, centre + np.column_stack([np.cos(angles), np.sin(angles)]) @ half_axes, colour)
+    draw_trail(
+        image, centre + np.column_stack([np.cos(angles), np.sin(angles)]) @ half_axes, colour
+    )
 
 
 def draw_heat(image: Image, values: np.ndarray, box: Sequence[float]) -> None:
