@@ -26,8 +26,8 @@ CELL_POWERS = np.array([2, 0, 0] + [1] * (CHANNELS - EDGES))
 
 @inlined
 def _run_trees(
-    table: Tables, at: int, trees: tuple, first: int, stop: int, score: lanes.Lanes, gains: Singles
-) -> lanes.Lanes:
+    table: Tables, at: int, trees: tuple, first: int, stop: int, score: lanes.Vector, gains: Singles
+) -> lanes.Vector:
     """Add trees to the scores of the windows from `at` on. Rejected ones get minus infinity."""
     lookups, core, thresholds, leaves, floors = trees
     haar.prepare_gains(table, at, core, gains)
@@ -61,7 +61,7 @@ def _run_trees(
 
 @inlined
 def _keep(
-    score: lanes.Lanes, starts: Places, origin: int, count: int, places: Places, scores: Singles
+    score: lanes.Vector, starts: Places, origin: int, count: int, places: Places, scores: Singles
 ) -> int:
     survivors = lanes.bits(score > -np.inf)
     while survivors:
@@ -77,7 +77,7 @@ def scan(
     gains: Singles, starts: Places, places: Places, scores: Singles,
 ) -> int:  # fmt: skip
     """Run the first trees on every window in place. Writes and counts the survivors."""
-    count = np.int64(0)
+    count = int(np.int64(0))
     for i in range(GROUP):
         starts[i] = i
     for row in range(rows):
@@ -101,7 +101,7 @@ def sift(
     total = len(trees[4])
     while first < total and count:
         stop = 3 * first + 96
-        stop, kept = total if stop > total or count <= GROUP else stop, np.int64(0)
+        stop, kept = total if stop > total or count <= GROUP else stop, int(np.int64(0))
         for begin in range(0, count, GROUP):
             for i in range(GROUP):
                 starts[i] = places[begin + i if begin + i < count else begin]

@@ -71,7 +71,7 @@ class Detector:
         max_size: float | None = None,
         threshold: float | None = None,
     ) -> Detections:
-        """Find the objects from `min_size` to `max_size` pixels tall that score `threshold` or more.
+        """Find objects from `min_size` to `max_size` pixels tall that score `threshold` or more.
 
         `image` is a path, a PIL image, or an array as OpenCV gives it. None takes the model's own.
         """
@@ -111,7 +111,10 @@ class Detector:
         proposals = iter(propose(octaves, proposers, sizes, self.threads))
         found = []
         for index, (model, (least, most)) in enumerate(zip(self.models, ranges)):
-            judged = [verify(octaves, view, next(proposals), reduction, self.threads) for view in model.views]
+            judged = [
+                verify(octaves, view, next(proposals), reduction, self.threads)
+                for view in model.views
+            ]
             boxes, scores = map(np.concatenate, zip(*judged))
             fits = (boxes[:, 3] >= least * SIZE_TOLERANCE) & (boxes[:, 3] <= most / SIZE_TOLERANCE)
             scores = scores[fits]

@@ -91,8 +91,8 @@ class Finding:
             return frame, detector.detect(frame.image, self.min_size, self.max_size, self.threshold)
 
         with (
-            marked_output(clip, self.drawn and self.drawn.of(path), self.window) as draw,
-            marked_output(clip, self.blurred and self.blurred.of(path)) as blur,
+            marked_output(clip, self.drawn.of(path) if self.drawn else None, self.window) as draw,
+            marked_output(clip, self.blurred.of(path) if self.blurred else None) as blur,
         ):
             for frame, found in stream(detect, clip.with_progress(), self.video_threads):
                 draw(frame, functools.partial(self._draw, found))

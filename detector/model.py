@@ -25,7 +25,7 @@ SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.pa
 
 
 class View(NamedTuple):
-    """The object at one shape. A coarse stage scans for it, and a fine one judges the candidates."""
+    """The object at one shape. A coarse stage scans for it, and a fine one judges the finds."""
 
     proposer: Stage
     verifier: Stage

@@ -81,7 +81,7 @@ def _plan(searches: tuple[Search, ...], height: int, width: int) -> list[_Tile]:
         for top, rows, row_counts in down:
             for left, columns, column_counts in across:
                 parts = tuple(
-                    _Part(index, *counts, _object_box(window, left, top, cell))
+                    _Part(index, counts[0], counts[1], _object_box(window, left, top, cell))
                     for (index, window), *counts in zip(active.items(), column_counts, row_counts)
                     if min(counts) > 0
                 )
@@ -93,7 +93,7 @@ def _plan(searches: tuple[Search, ...], height: int, width: int) -> list[_Tile]:
 def _cut(
     length: float, windows: list[tuple[int, float]], most: int
 ) -> list[tuple[int, int, list[int]]]:
-    """Along one axis: each tile's first cell and length, and how many of each window start in it."""
+    """Along one axis: each tile's first cell, its length, and its windows of each kind."""
     margins = [round((cells - size) / 2 + OVERHANG * size) for cells, size in windows]
     start, longest = -max(margins), max(cells for cells, _ in windows)
     totals = [

@@ -49,7 +49,7 @@ class Window(NamedTuple):
         out: Tables | None = None,
         tilts: NDArray | None = None,
     ) -> Tables:
-        """With each box where the object belongs. A negative width mirrors, and tilts are radians."""
+        """With each box where the object belongs. Negative widths mirror; tilts are radians."""
         steps, grids = boxes[:, 2:] / (self.width, self.height), np.zeros((len(boxes), 6))
         grids[:, 2::3] = steps
         if tilts is not None:
@@ -118,7 +118,7 @@ class Stage:
         return cascade.sift(tables.ravel(), tables.shape[-1], count, self._grouped, first, *buffers)
 
     def scan(self, table: Tables, columns: int, rows: int, places: Places, scores: Singles) -> int:
-        """Try so many windows of one table. Writes the survivors' places and scores, and counts them."""
+        """Try so many windows of a table. Writes and counts the survivors' places and scores."""
         pitch, dense = table.shape[-1], min(DENSE_TREES, len(self.floors))
         trees, buffers = self._in_place(pitch), (*_workspace.small, places, scores)
         count = cascade.scan(table.ravel(), pitch, columns, rows, trees, dense, *buffers)

@@ -55,7 +55,11 @@ def _judge(
 
 
 def verify(
-    octaves: Octaves, view: View, proposals: tuple[Boxes, NDArray[np.float32]], reduction: float, threads: int
+    octaves: Octaves,
+    view: View,
+    proposals: tuple[Boxes, NDArray[np.float32]],
+    reduction: float,
+    threads: int,
 ) -> tuple[Boxes, NDArray[np.float64]]:
     """The boxes and scores of a view's finds, in a picture that was shrunk by `reduction`.
 

@@ -19,7 +19,7 @@ from taylorboost.matrices import Singles
 
 PAPER_ROUNDS, DELTA = 150, 1e-4
 QUADBOOST_ROUNDS = (600, 200, 60, 20)
-_QUADBOOST_RATE, _QUADBOOST_CHOICES = 0.04, 24
+_QUADBOOST_RATE, _QUADBOOST_CHOICES = 0.025, 60
 _TRIAL_DELTA = 0.01  # near enough to compare values of ν, and several times as fast
 _BINS = 63
 
@@ -94,7 +94,11 @@ def quadboost(task: Task) -> dict[float, Vote]:
 
 
 def boost(name: str, task: Task, only: float | None = None) -> dict[float, Vote]:
-    """A vote for each setting that cross-validation chooses from (rounds, or ν), or at least for one."""
+    """A vote for each setting (rounds, or ν) that cross-validation tries, or for `only` one."""
     if name == "softboost":
-        return _softboost(task, NUS, _TRIAL_DELTA) if only is None else _softboost(task, (only,), DELTA)
+        return (
+            _softboost(task, NUS, _TRIAL_DELTA)
+            if only is None
+            else _softboost(task, (only,), DELTA)
+        )
     return adaboost(task) if name == "adaboost" else quadboost(task)

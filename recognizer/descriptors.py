@@ -138,7 +138,7 @@ def mirrored(layouts: Singles) -> Singles:
     return layouts[:, parts[[*range(FIRST_ORIENTATION), *turned], :, ::-1].ravel()]
 
 
-def _decoded(photo: Any) -> tuple[Image, NDArray]:
+def _decoded(photo: Any) -> tuple[Image, np.ndarray]:
     """No larger than the work needs, where the decoder can shrink; and the full size."""
     if not isinstance(photo, str | os.PathLike):
         image = as_image(photo)
@@ -158,7 +158,11 @@ def describe(photo: Any, kinds: Sequence[str]) -> dict[str, Described]:
     blobs = functools.cache(lambda: hessian_affine(image, octaves))
     found = {}
     for kind in kinds:
-        regions = grid_squares(*image.shape[:2], SQUARES, OVERLAP) if kind == "layout" else blobs()
+        regions = (
+            grid_squares(len(image), image.shape[1], SQUARES, OVERLAP)
+            if kind == "layout"
+            else blobs()
+        )
         method = {"sift": sift, "opponent": opponent_angles, "layout": layouts}[kind]
         regions, vectors = regions * back, method(octaves, regions)
         if kind == "layout":

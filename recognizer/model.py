@@ -27,7 +27,7 @@ class Model:
     notes: dict[str, Any]
 
     def save(self, path: PathLike) -> None:
-        parts = {"vote": self.vote, **self.vocabularies}
+        parts: dict[str, Vote | Vocabulary] = {"vote": self.vote, **self.vocabularies}
         arrays = {
             f"{name}.{key}": array
             for name, part in parts.items()

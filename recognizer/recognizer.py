@@ -104,7 +104,7 @@ class Recognizer:
             evidence = np.bincount(
                 vote.words, gains * (distances[vote.words] <= vote.thresholds), len(distances)
             )
-            regions, weights = [np.empty((0, 6))], [np.empty(0)]
+            regions, weights = [np.empty((0, 6))], list[np.ndarray]([np.empty(0)])
             for kind, each in vocabularies.items():
                 own, evidence = np.split(evidence, [len(each.words)])
                 words = np.argsort(-own)[: min(_DECIDING_REGIONS, np.count_nonzero(own > 0))]
@@ -119,7 +119,7 @@ class Recognizer:
 
 def _readable(given: PathLike | Iterable[Any], threads: int) -> list[Any]:
     """Files that cannot be read are named and left out."""
-    is_folder = isinstance(given, str | os.PathLike)
+    title = "one list"
     if isinstance(given, str | os.PathLike):
         if not Path(given).is_dir():
             raise ValueError(f"{given}: no such folder")
@@ -138,7 +138,5 @@ def _readable(given: PathLike | Iterable[Any], threads: int) -> list[Any]:
         photo for photo, is_good in zip(photos, stream(is_readable, photos, threads)) if is_good
     ]
     if len(photos) < LEAST_PHOTOS:
-        raise ValueError(
-            f"{title if is_folder else 'a class'} has {len(photos)} photos; each class needs at least {LEAST_PHOTOS}"
-        )
+        raise ValueError(f"{title} has {len(photos)} photos; a class needs at least {LEAST_PHOTOS}")
     return photos

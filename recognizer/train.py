@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--features",
         choices=("layout", "paper"),
         default="layout",
-        help="layouts of squares on a grid (default), or the paper's SIFT and opponent angles on Hessian-affine regions",
+        help="squares on a grid (default), or the paper's Hessian-affine regions",
     )
     parser.add_argument("--seed", type=int, default=0)
     cli.add_threads(parser)
@@ -35,14 +35,14 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.files import IMAGE_SUFFIXES, check_outputs, files_in
 
     folders = args.positives, args.negatives
-    check_outputs([args.output], (name for each in folders for name in files_in(each, IMAGE_SUFFIXES)))
+    check_outputs(
+        [args.output], (name for each in folders for name in files_in(each, IMAGE_SUFFIXES))
+    )
     options = {name: getattr(args, name) for name in ("booster", "features", "seed", "threads")}
     trained = Recognizer.train(*folders, **options)
     trained.save(args.output)
     print(f"Cross-validated balanced accuracy: {trained.accuracy:.3f}")
-    print(
-        f"{len(trained.suspects)} photos may be in the wrong folder{':' if trained.suspects else '.'}"
-    )
+    print(f"Photos that may be in the wrong folder: {len(trained.suspects)}")
     for photo in trained.suspects:
         print(f"  {cli.printable(str(photo))}")
     log.info("Wrote %s", args.output)

@@ -48,7 +48,7 @@ class Vocabulary(NamedTuple):
 def from_examples(
     samples: Sequence[Singles], count: int, rng: np.random.Generator
 ) -> tuple[Vocabulary, NDArray[np.int64]]:
-    """The paper's: descriptors of the photos themselves. Also gives the sample that each is from."""
+    """The paper's: descriptors of the photos themselves. Also gives each one's sample."""
     vectors = np.vstack(samples)
     owners = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
     chosen, length = np.sort(rng.permutation(len(vectors))[:count]), vectors.shape[1]

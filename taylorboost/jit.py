@@ -46,7 +46,8 @@ class _KernelCache(FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         sources = _fingerprint(self._py_func.__module__)
-        return (*super()._index_key(sig, codegen), sources, numba.config.BOUNDSCHECK)
+        checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        return (*super()._index_key(sig, codegen), sources, checks_bounds)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # numba first imports all of its compiler, which finished machine code does not need.

@@ -22,6 +22,10 @@ from numba.extending import lower_builtin, models, register_model
 _INDEX = ir.IntType(32)
 
 
+Vector = Any
+"""For annotations: a value whose numba type is `Lanes`."""
+
+
 class Lanes(types.Type):
     """The numba type of `count` numbers or truth values."""
 

@@ -24,7 +24,7 @@ _KEPT_SUFFIXES = {
 
 
 class Sources:
-    """Files as they were named, and folders in depth. Names keep the form that they were given in."""
+    """Files as they were named, and folders in depth. Names keep their given form."""
 
     def __init__(
         self, given: Sequence[str], suffixes: Collection[str], whole_folders: bool = False

@@ -35,7 +35,8 @@ def voc(folder):
             f"<xmax>{x + w}</xmax><ymax>{y + h}</ymax></bndbox></object>"
             for label, (x, y, w, h) in [("dog", (5, 5, 9, 9)), *(("cat", box) for box in boxes)]
         )
-        text = f"<annotation><filename>C:\\old\\{name}</filename><size><width>200</width><height>100</height></size>{objects}</annotation>"
+        size = "<size><width>200</width><height>100</height></size>"
+        text = f"<annotation><filename>C:\\old\\{name}</filename>{size}{objects}</annotation>"
         path = write(folder / "Annotations" / f"{name[:-4]}.xml", text)
     return path.with_name("a 1.xml")
 

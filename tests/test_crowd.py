@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -48,10 +49,10 @@ def test_the_tracker_carries_objects_through_misses_and_dead_tracks_end():
             return super().detect(*arguments)[: 0 if self.is_blind else None]
 
     tracker = MultiTracker(detector := Blinking.load("face"))
-    for frame, truth in zip(Clip(CROWD), TRUTH[:30]):
+    for frame in itertools.islice(Clip(CROWD), 30):
         detector.is_blind = frame.number >= 22
         tracks = tracker.update(frame.image)
-    assert best_overlaps(truth, [track.box for track in tracks]).min() > 0.7
+    assert best_overlaps(TRUTH[29], [track.box for track in tracks]).min() > 0.7
     assert not any(track.detected for track in tracks)
     for _ in range(60):
         tracks = tracker.update(frame.image * 0)

@@ -100,7 +100,7 @@ def test_inputs_are_never_overwritten(album):
 def test_marked_copies_mirror_the_folder(album):
     ran = run("detect", album, "--draw", album / "marked", "--format", "json")
     assert (ran.status, len(ran.records)) == (0, 3)
-    x, y, width, _ = np.rint(ran.records[2]["detections"][0]["box"]).astype(int)
+    x, y, _, _ = np.rint(ran.records[2]["detections"][0]["box"]).astype(int)
     edge = read_image(album / 'marked/more/é, "b".jpeg')[y + 10, x - 1 : x + 2].astype(int)
     assert (edge[:, 1] - edge[:, 2]).max() > 60
 

@@ -129,7 +129,8 @@ def test_a_clip_that_is_cut_short_gives_its_frames_and_says_so(tmp_path, suffix)
             write(frame.image, frame.time)
     assert [frame.time for frame in Clip(path)] == pytest.approx(np.arange(120) / 30, abs=2e-3)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert 30 < len(list(clip := Clip(path))) < 80
+    clip = Clip(path)
+    assert 30 < len(list(clip)) < 80
     with pytest.raises(ValueError, match="cut short"):
         clip.require_whole()
 

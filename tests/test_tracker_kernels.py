@@ -65,7 +65,8 @@ def test_colour_likelihoods():
     cells = cell_values(tables := window(), 63)[0].astype(int)
     tints = (cells[:, 1:3].clip(68, 195) - 68) // 8
     bins = cells[:, 0] // 16 * 256 + tints[:, 0] * 16 + tints[:, 1]
-    assert ((quantised := colours.colours_of(tables))[:63, :63] == bins).all()
+    quantised = colours.colours_of(tables)
+    assert (quantised[:63, :63] == bins).all()
     (model := colours.ColourModel(6.0, 10.0)).learn(quantised, 1.0, 0.0, rate=1.0)
     y, x = (np.mgrid[:63, :63] - POINTS) / 2 - np.array([0, 1])[:, None, None]
     u, v, reach = x / 3, y / 5, colours.SURROUND * 60**0.5

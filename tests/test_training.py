@@ -85,7 +85,8 @@ def test_the_command_splits_shapes_into_views_and_reports(tmp_path):
     assert "precision 1.000, recall 1.000" in ran.err
     assert read_image(tmp_path / "mine.mistakes.jpg").size
     assert not (tmp_path / "mine.partial").exists()
-    assert len((detector := Detector.load(tmp_path / "mine.npz")).models[0].views) == 2
+    detector = Detector.load(tmp_path / "mine.npz")
+    assert len(detector.models[0].views) == 2
     assert_finds_new_badges(detector, sizes, shape)
 
 

@@ -23,7 +23,7 @@ PRIOR = 1e-5
 
 
 @inlined
-def _row_of_cells(tables: Tables, row: int, channel: int) -> lanes.Lanes:
+def _row_of_cells(tables: Tables, row: int, channel: int) -> lanes.Vector:
     at, down = (row * MAPS + channel) * CELLS, MAPS * CELLS
     right = lanes.load(tables, at + down + 1, CELLS) - lanes.load(tables, at + 1, CELLS)
     left = lanes.load(tables, at + down, CELLS) - lanes.load(tables, at, CELLS)
@@ -121,7 +121,7 @@ class ColourModel:
         return likelihoods
 
     def cues(self, likelihoods: Singles, out: Singles) -> None:
-        """For a box at each point: its mean likelihood, that less its surround's, and its halves'."""
+        """For each box: its mean likelihood, that less its surround's, and its halves'."""
         inner, outer, first, second = (
             multiply(multiply(rows, likelihoods[which]), columns)
             for which, rows, columns in self._means

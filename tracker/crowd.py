@@ -18,10 +18,14 @@ from taylorboost.vision.images import Image, as_image
 from tracker.tracker import Box
 from tracker.trajectory import Trajectory, colour_signature
 
-WEAK, START, INSTANT = 0.8, 1.0, 0.85
-"""Of the threshold: weaker detections may continue a track. A score over `INSTANT` starts one at once."""
-NEEDED_HITS, MOST_CARRIED, MOST_HIDDEN = 2, 12, 50
-COVERED, COAST = 0.4, 8
+WEAK = 0.8
+"""Detections down to this share of the threshold may continue a track, but start none."""
+NEEDED_HITS, INSTANT = 2, 0.85
+"""A track gets its number after so many detections, or after one with this score."""
+MOST_CARRIED, MOST_COVERED, MOST_HIDDEN = 12, 8, 50
+"""Without a detection: how long a track is shown while its tracker sees it, how long while another
+object covers it, and for how many frames it is kept."""
+COVERED, SAME_OBJECT, LEAST_INSIDE = 0.4, 0.4, 0.4
 
 
 class Track(NamedTuple):
@@ -132,8 +136,8 @@ class MultiTracker:
         taken = as_boxes(
             [each.box for each in self.trajectories if each.by_hand or not each.unseen]
         )
-        for index in np.flatnonzero(free & (found.scores >= START * self._threshold)):
-            if iou(found.boxes[index], taken).max(initial=0) < 0.4:
+        for index in np.flatnonzero(free & strong):
+            if iou(found.boxes[index], taken).max(initial=0) < SAME_OBJECT:
                 start = found.boxes[index], str(found.labels[index]), float(found.scores[index])
                 self.trajectories.append(Trajectory(image, *start, self._method))
         for each in self.trajectories:
@@ -144,13 +148,16 @@ class MultiTracker:
         if each.by_hand:
             return True
         most = min(MOST_HIDDEN, 5 * each.hits * self._every) if each.number else self._every
-        return each.unseen <= max(most, self._every) and (share_inside > 0.4 or not each.unseen)
+        return each.unseen <= max(most, self._every) and (
+            share_inside > LEAST_INSIDE or not each.unseen
+        )
 
     def _is_shown(self, each: Trajectory) -> bool:
         if each.by_hand:
             return each.is_carried
         allowed = (
-            min(MOST_CARRIED if each.is_carried else COAST * each.is_covered, each.hits / 2) + 0.99
+            min(MOST_CARRIED if each.is_carried else MOST_COVERED * each.is_covered, each.hits / 2)
+            + 0.99
         )
         return bool(each.number) and each.unseen <= allowed * self._every
 

@@ -76,4 +76,4 @@ class Ensemble:
             # No cue speaks against the object, whatever a few frames suggest.
             weights[line.feature] = max(weights[line.feature] + step * line.slope, 0)
             self._bias += step * line.intercept
-        self.weights = weights / max(weights.mean(), 1e-3)
+        self.weights[:] = weights / max(weights.mean(), 1e-3)

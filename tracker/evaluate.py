@@ -37,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _text(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     yield "learner       frames  error %  uncovered %    AUC  precision  ms a frame  clip"
-    line = "{learner:<13} {frames:6} {error:8.1f} {uncovered:12.1f} {auc:6.3f} {precision:10.3f} {ms:11.2f}  {clip}"
+    line = "{learner:<13} {frames:6} {error:8.1f} {uncovered:12.1f} {auc:6.3f} "
+    line += "{precision:10.3f} {ms:11.2f}  {clip}"
     yield from (cli.printable(line.format(**row)) for row in rows)
 
 

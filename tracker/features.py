@@ -64,7 +64,7 @@ class Pose(NamedTuple):
 
 
 class Surroundings:
-    """The part of a frame around a pose, no finer than needed, so the frame's size costs nothing."""
+    """The part of a frame around a pose, no finer than needed. The frame's size costs nothing."""
 
     def __init__(
         self, frame: np.ndarray, pose: Pose, across: float, down: float, step: float
@@ -120,7 +120,7 @@ def _lay_grids(
 
 
 @inlined
-def _mean(tables: Tables, at: int) -> lanes.Lanes:
+def _mean(tables: Tables, at: int) -> lanes.Vector:
     """Of the 3×3 cells at every second column."""
     down = 3 * MAPS * tables.shape[3]
     sums = lanes.load(tables, at + down + 3, _TWO_RUNS) - lanes.load(tables, at + down, _TWO_RUNS)

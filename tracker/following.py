@@ -43,8 +43,8 @@ class Following:
         )
         trails, cover = Trails(), Cover()
         with (
-            marked_output(clip, self.drawn and self.drawn.of(path), self.window) as draw,
-            marked_output(clip, self.blurred and self.blurred.of(path)) as blur,
+            marked_output(clip, self.drawn.of(path) if self.drawn else None, self.window) as draw,
+            marked_output(clip, self.blurred.of(path) if self.blurred else None) as blur,
         ):
             for frame in clip.with_progress():
                 tracks = tracker.update(frame.image)

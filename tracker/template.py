@@ -158,7 +158,7 @@ def _descend(
     along: Singles, down: Singles, back_down: Singles, back_along: Singles,
     scratch: Singles, spectra: Singles, vectors: Singles,
 ) -> None:  # fmt: skip
-    """Preconditioned conjugate gradients. `vectors[0]` is the template, `spectra[0]` its spectrum."""
+    """Preconditioned conjugate gradients on the template, `vectors[0]` and `spectra[0]`."""
     template, residual, direction, other = vectors[0], vectors[1], vectors[2], vectors[3]
     own, first, second = spectra[0], spectra[1], spectra[2]
     _apply_covariance(covariance, own, first)
@@ -230,7 +230,7 @@ class Template:
     def responses(
         self, window: Singles, templates: list[tuple[Singles, NDArray]], out: Singles
     ) -> None:
-        """Fill `out[row, cue, column]`. Each template's spectrum comes with a cue for each channel."""
+        """Fill `out[row, cue, column]`. Each template comes with a cue for each channel."""
         products = empty_spectrum(out.shape[1])
         for template, cues in templates:
             _correlate(window, template, cues, products)

@@ -107,7 +107,8 @@ def run(args: argparse.Namespace) -> None:
     chosen = cli.chosen_format(args)
     write_records(records(), {"text": _text, "json": json_lines, "csv": _csv}[chosen], args.output)
     if score.frames:
-        summary = "tracking error {error:.1f} %, uncovered {uncovered:.1f} %, AUC {auc:.3f}, precision at 20 px {precision:.3f}"
+        summary = "tracking error {error:.1f} %, uncovered {uncovered:.1f} %, AUC {auc:.3f}, "
+        summary += "precision at 20 px {precision:.3f}"
         (print if chosen == "text" else log.info)(summary.format(**score.figures()))
     clip.require_whole()
 

@@ -94,7 +94,7 @@ class Tracker:
         return presence.in_sight, self._box()
 
     def peek(self, frame: Any, box: Box) -> Box:
-        """Where near this box the object lies in the frame. Sets `confidence`, and learns nothing."""
+        """Where near this box the object lies. Sets `confidence`, and learns nothing."""
         sighting = self._appearance.look(self._checked(frame), self._pose_of(box))
         self._settle(sighting.pose, sighting)
         return self._box()
@@ -111,7 +111,7 @@ class Tracker:
             self._appearance.ensemble.method = self._method[:2]
 
     def score_map(self) -> tuple[np.ndarray, Box]:
-        """The classifier's score of a box centred at each point of the last window, and its area."""
+        """The score of a box at each point of the last window, and that window's own box."""
         pose, (across, down) = self._sighting.window.pose, self._appearance.span
         area = pose._replace(width=pose.width * across, height=pose.height * down)
         return self._sighting.scores[:POINTS, :POINTS], area.box

@@ -12,20 +12,20 @@ from taylorboost.vision.boxes import Boxes, around, centres, iou
 from taylorboost.vision.images import Image
 from tracker.tracker import Tracker
 
-CARRY, PLACE_GAIN, SIZE_GAIN, SPEED_GAIN, CARRY_GAIN = 0.45, 0.6, 0.3, 0.2, 0.7
-LEAST_OVERLAP, WEAK_OVERLAP, COLOUR_WEIGHT, LEAST_LIKENESS, FAR_LIKENESS = (
-    0.2,
-    0.45,
-    2.0,
-    0.55,
-    0.72,
-)
-REACH, REACH_GROWTH, SIGNATURE_RATE, SIZE_CHANGE = 0.4, 0.03, 0.1, 0.4
+CARRY = 0.45
+"""The confidence from which the boosted tracker is believed."""
+CARRY_GAIN, PLACE_GAIN, SIZE_GAIN, SPEED_GAIN, SIGNATURE_RATE = 0.7, 0.6, 0.3, 0.2, 0.1
+"""The shares by which the tracker's box and a detection correct what was expected."""
+LEAST_OVERLAP, WEAK_OVERLAP, LEAST_LIKENESS, SIZE_CHANGE = 0.2, 0.45, 0.55, 0.4
+"""What a sure or a weak detection needs to continue an object."""
+FAR_LIKENESS, REACH, REACH_GROWTH = 0.72, 0.4, 0.03
+"""With colours this alike it need not overlap; the reach, in object sizes, grows while unseen."""
+COLOUR_WEIGHT = 2.0
 _BANDS, _LEVELS = 3, 5
 
 
 def colour_signature(image: Image, box: Boxes) -> NDArray[np.float32]:
-    """Colour histograms of three bands of the box's middle, scaled so that a dot product compares."""
+    """Colour histograms of three bands of the box's middle, which a dot product compares."""
     x, y, width, height = around(centres(box), box[2:] * (0.6, 0.85))
     matrix = np.array([[width / 12, 0, x], [0, height / 30, y]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

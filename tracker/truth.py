@@ -46,13 +46,12 @@ def find_truth(clip: PathLike) -> Path | None:
 
 def read_truth(path: PathLike) -> Boxes:
     """One 0-based box a frame, NaN where the object is absent. Polygons give their bounds."""
-    boxes, header = [], list[str]()
+    boxes, header = list[list[float]](), list[str]()
     for line, cells in read_rows(path, 4, _MAX_BYTES):
-        if not boxes and not (all(map(is_number, cells)) and sum(map(bool, cells)) >= 4):
-            if sum(map(is_number, filter(None, cells))) < 3:
-                header = [_ALIASES.get(name := cell.lower(), name) for cell in cells]
-                continue
-        if cells != header:
+        names = [_ALIASES.get(name := cell.lower(), name) for cell in cells]
+        if not boxes and sum(map(is_number, filter(None, cells))) < 3:  # a title or a header
+            header = names
+        elif names != header:
             boxes.append(_box(cells, header, f"{path}, line {line}"))
     if not boxes:
         raise ValueError(f"{path}: holds no boxes")
@@ -98,7 +97,7 @@ class Score:
             return np.nan
         found = np.array(box)
         overlap, near = float(iou(found, truth)), np.hypot(*(centres(found) - centres(truth))) <= 20
-        self._sums += 1 - overlap, 1 - intersection(found, truth) / area(truth), near
+        self._sums += np.array([1 - overlap, 1 - intersection(found, truth) / area(truth), near])
         self._successes += overlap > IOU_THRESHOLDS
         self.frames += 1
         return overlap

@@ -29,7 +29,8 @@ from tracker.marking import Trails
 
 log = logging.getLogger(__name__)
 
-KEYS = "drag: follow   m: model   l: loss   space: pause   r: record   s: still   h: score map   c: clear   q: quit"
+KEYS = ["drag: follow", "m: model", "l: loss", "space: pause", "r: record", "s: still"]
+KEYS += ["h: score map", "c: clear", "q: quit"]
 _MODELS = ("face", "pedestrian", "car")
 _LEAST_DRAG = 5
 
@@ -119,10 +120,10 @@ class LiveView:
             0,
             RED if self._write else WHITE,
         )
-        keys, bottom = KEYS.split("   "), image.shape[0]
+        bottom = image.shape[0]
         per_line = max(min(image.shape[1] // 125, 5), 1)
-        for start in reversed(range(0, len(keys), per_line)):
-            bottom -= draw_text(image, "   ".join(keys[start : start + per_line]), 0, bottom)
+        for start in reversed(range(0, len(KEYS), per_line)):
+            bottom -= draw_text(image, "   ".join(KEYS[start : start + per_line]), 0, bottom)
         if self._drag:
             draw_box(image, _between(self._drag), colour=WHITE)
         return image

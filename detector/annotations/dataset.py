@@ -35,7 +35,8 @@ class Dataset:
     @property
     def files(self) -> Iterator[PathLike]:
         """What must not be overwritten: the pictures, and whatever may hold annotations."""
-        yield from (self.path, *(scene.name for scene in self.scenes))
+        yield self.path
+        yield from (scene.name for scene in self.scenes)
         if self.path.is_dir():
             yield from files_in(
                 self.path, {".csv", ".tsv", ".txt", ".xml", ".json", ".yaml", ".dat"}

@@ -94,4 +94,4 @@ def near(file: Path) -> Pictures:
         folder.parent / "images" / file.stem.split("_")[-1],
         folder.parent / file.stem.split("_")[-1],
     ]
-    return Pictures(folder, *(named + [folder.parent] if in_subfolder else []))
+    return Pictures(folder, *([*named, folder.parent] if in_subfolder else []))

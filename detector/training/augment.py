@@ -145,7 +145,7 @@ def object_sheet(
         )
         boxes[index] = around(middle, size * scale)
         if backdrops and rng.random() < variation.occlusion:
-            _cover(canvas, boxes[index], backdrops[rng.integers(len(backdrops))].image, rng)
+            _cover(canvas, boxes[index], backdrops[int(rng.integers(len(backdrops)))].image, rng)
         if rng.random() < variation.occlusion / 2:
             _cut_off(canvas, boxes[index], rng)
         grey = 1.0 if cutout.is_grey else variation.grey_objects
@@ -178,4 +178,5 @@ def vary_backdrop(backdrop: Backdrop, variation: Variation, rng: np.random.Gener
     image = _photograph(
         image, variation, rng, 1.0 if backdrop.is_grey else variation.grey_backdrops, variation.blur
     )
-    return Backdrop(image, *np.split(moved, [len(backdrop.boxes)]), backdrop.is_grey)  # type: ignore[call-arg]
+    wanted, ignored = np.split(moved, [len(backdrop.boxes)])
+    return Backdrop(image, wanted, ignored, backdrop.is_grey)

@@ -147,5 +147,5 @@ class Examples:
         """
         wall, boxes = self.wall(rng)
         if not self.variation.upend and rng.random() < 0.5:
-            return Backdrop(np.rot90(wall, rng.integers(1, 4)), boxes[:0], boxes[:0], False)
+            return Backdrop(np.rot90(wall, int(rng.integers(1, 4))), boxes[:0], boxes[:0], False)
         return Backdrop(wall, boxes, boxes[:0], False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,9 @@ def blank_stage(window: Window, depth: int, trees: int = 0) -> Stage:
 
 def _joined(first: Stage, second: Stage) -> Stage:
     names = "features", "thresholds", "leaves", "floors"
-    parts = {name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names}
+    parts: dict[str, Any] = {
+        name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names
+    }
     return dataclasses.replace(first, **parts)
 
 

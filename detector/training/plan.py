@@ -43,7 +43,7 @@ def choose_aspects(boxes: Boxes) -> NDArray[np.float64]:
         misfits = np.abs(values - best[nearest_view(boxes, best)]) > _VIEW_REACH
         if misfits.sum() < max(0.06 * len(values), LEAST_OBJECTS):
             break
-        aspects = np.linspace(*np.quantile(values, [0.03, 0.97]), count)
+        aspects = np.linspace(np.quantile(values, 0.03), np.quantile(values, 0.97), count)
         for _ in range(20):
             views = nearest_view(boxes, aspects)
             aspects = np.array([np.median(values[views == view]) for view in np.unique(views)])
@@ -97,7 +97,7 @@ def _flips_told(cutouts: Sequence[Cutout], window: Window, flip: tuple[int, int]
 def choose_variation(
     base: Variation, cutouts: Sequence[Cutout], backdrops: Sequence[Backdrop], window: Window
 ) -> Variation:
-    """Both classes get the same share of grey, or the model would learn that colour means object."""
+    """Both classes get the same share of grey, or the model would take colour for a sign."""
     objects, others = (
         float(np.mean([each.is_grey for each in kind])) for kind in (cutouts, backdrops)
     )

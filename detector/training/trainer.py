@@ -88,7 +88,7 @@ def train(
         )
     if all(scene.is_crop for scene in scenes):
         raise ValueError(
-            "there are only crops and no boxes: give annotations, or --backgrounds without the object"
+            "there are only crops: give annotations, or --backgrounds without the object"
         )
     training, held_out = holdout.split(scenes)
     smallest = float(np.quantile(np.sqrt(area(boxes)), 0.02))
@@ -99,8 +99,8 @@ def train(
         )
     aspects = np.log(settings.aspects) if settings.aspects else plan.choose_aspects(boxes)
     fingerprint = hashlib.sha256(repr(settings).encode())
-    for part in (*material.cutouts, *material.backdrops):
-        fingerprint.update(part[1].tobytes() + part.image[::8, ::8].tobytes())
+    for image, placed, *_ in (*material.cutouts, *material.backdrops):
+        fingerprint.update(placed.tobytes() + image[::8, ::8].tobytes())
     trainer = _ViewTrainer(
         settings, threads, Checkpoint(checkpoint, fingerprint.hexdigest()), material
     )
@@ -112,13 +112,23 @@ def train(
             for part in (material, spare)
         )
         view, judges = trainer.train(index, aspect, own or held, held or own, min_size)
-        tests = [holdout.only(s, plan.nearest_view(s.boxes, aspects) == index) for s in held_out if not s.is_crop]
+        tests = [
+            holdout.only(s, plan.nearest_view(s.boxes, aspects) == index)
+            for s in held_out
+            if not s.is_crop
+        ]
         if any(cutout.is_crop for cutout in judges.cutouts):  # bare crops are easier than real ones
             rng = np.random.default_rng(settings.seed)
             walls = (judges.wall(rng) for _ in range(_WALLS))
-            tests += [Scene(wall, placed, is_crop=True) for wall, placed in walls if placed[:, 3].min() >= min_size]
+            tests += [
+                Scene(wall, placed, is_crop=True)
+                for wall, placed in walls
+                if placed[:, 3].min() >= min_size
+            ]
         else:
-            view = _calibrated(view, tests, min_size, max_size, threads)  # the penalty needs the spread
+            view = _calibrated(
+                view, tests, min_size, max_size, threads
+            )  # the penalty needs the spread
             view = plan.with_size_prior(view, boxes[plan.nearest_view(boxes, aspects) == index, 3])
         views.append(_calibrated(view, tests, min_size, max_size, threads))
     model = Model(label, tuple(views), 0.5, min_size, max_size)
@@ -136,8 +146,12 @@ def train(
     return Trained(dataclasses.replace(model, notes=notes), outcomes)
 
 
-def _calibrated(view: View, tests: list[Scene], least: float, most: float | None, threads: int) -> View:
-    return holdout.calibrated(view, holdout.try_out(Model("", (view,), 0.5, least, most), tests, threads))
+def _calibrated(
+    view: View, tests: list[Scene], least: float, most: float | None, threads: int
+) -> View:
+    return holdout.calibrated(
+        view, holdout.try_out(Model("", (view,), 0.5, least, most), tests, threads)
+    )
 
 
 def _size_range(scenes: Sequence[Scene], settings: Settings) -> tuple[float, float | None]:
@@ -173,7 +187,7 @@ class _ViewTrainer:
             settings.effort or plan.default_effort(len(cutouts)), settings.haste, fine
         )
         log.info(
-            "View %d: %d objects, %.2f times as wide as tall, %s channels%s%s, from %.0f pixels tall",
+            "View %d: %d objects, aspect ratio %.2f, %s channels%s%s, from %.0f pixels tall",
             *(index + 1, len(cutouts), np.exp(aspect), channels),
             *(", mirrored too" * variation.mirror, ", upside down too" * variation.upend, min_size),
         )
@@ -210,7 +224,7 @@ class _ViewTrainer:
             bar.set_postfix_str(f"{len(stage.floors)} trees, {mined} new hard negatives")
         if not mined:
             log.info(
-                "Hard negatives ran out, so this stage ends at %d trees. More backgrounds would help.",
+                "Hard negatives ran out, at %d trees. More backgrounds would help.",
                 len(stage.floors),
             )
         stage = with_regressor(

@@ -1,4 +1,4 @@
-"""Time every feature beside its peers, and rewrite docs/figures.md. It needs OpenCV 4's contrib wheel."""
+"""Time every feature beside its peers, and rewrite docs/figures.md. See docs/data.md."""
 
 import cv2
 

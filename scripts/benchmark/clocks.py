@@ -7,7 +7,8 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from scripts.pages import ROOT
@@ -21,6 +22,11 @@ def best_time(call: Callable[[], object], budget: float = 1.0) -> float:
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def call_on_each(function: Callable[[Any], object], items: Iterable[Any]) -> None:
+    for item in items:
+        function(item)
 
 
 class Usage(NamedTuple):
@@ -38,11 +44,9 @@ def python(*arguments: Any, **environment: str) -> Usage:
         [sys.executable, *map(str, arguments)], cwd=ROOT, env=os.environ | environment, **quiet
     )
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        with (
-            contextlib.suppress(OSError, IndexError),
-            open(f"/proc/{process.pid}/status") as status,
-        ):
-            peak = int(status.read().split("VmHWM:")[1].split()[0])
+        with contextlib.suppress(OSError, IndexError):
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = int(status.split("VmHWM:")[1].split()[0])
         time.sleep(0.005)
     process.returncode = os.waitstatus_to_exitcode(ended[1])
     if process.returncode:

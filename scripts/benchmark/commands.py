@@ -122,8 +122,11 @@ def whole_commands(data: Path) -> str:
             _side_by_side(lambda: python(*_DETECT, half, "--threads", 1))
             / python(*_DETECT, archive, "--threads", 2).seconds,
         )
-    scaling = "Two threads reach {:.0%} of two processes' throughput on a 1080p frame, and {:.0%} on a folder."
-    return f"{table(['', 'seconds', 'MB', 'plain YuNet script, times ours', 'its MB'], rows)}\n\n{scaling.format(*shares)}"
+    scaling = (
+        "Two threads reach {:.0%} of two processes' throughput at 1080p, and {:.0%} on a folder."
+    )
+    heading = ["", "seconds", "MB", "plain YuNet script, times ours", "its MB"]
+    return f"{table(heading, rows)}\n\n{scaling.format(*shares)}"
 
 
 def live(_: Path) -> str:
@@ -154,4 +157,5 @@ def live(_: Path) -> str:
         finally:
             server.terminate()
     share = (used[2].cpu_seconds - used[1].cpu_seconds) / 15
-    return f"On a 720p clip at 30 frames/s with three faces, the live view uses {share:.0%} of a core and {used[2].megabytes} MB."
+    cost = f"{share:.0%} of a core and {used[2].megabytes} MB"
+    return f"On a 720p clip at 30 frames/s with three faces, the live view uses {cost}."

@@ -17,7 +17,7 @@ from detector.detector import Detector
 from detector.metrics import Curve, match
 from detector.scenes import Scene
 from scripts.benchmark import peers
-from scripts.benchmark.clocks import best_time
+from scripts.benchmark.clocks import best_time, call_on_each
 from scripts.benchmark.peers import Finder
 from scripts.pages import DOCS, table
 from scripts.recipes import pictures
@@ -44,9 +44,8 @@ def scored(
         image, start = as_image(scene.source), time.process_time()
         found = find(image)
         seconds += time.process_time() - start
-        scene, found = (
-            dataclasses.replace(each, boxes=reshape(each.boxes)) for each in (scene, found)
-        )  # type: ignore[type-var, attr-defined]
+        scene = dataclasses.replace(scene, boxes=reshape(scene.boxes))
+        found = dataclasses.replace(found, boxes=reshape(found.boxes))
         outcomes.append(match(scene, found, least_iou))
     return Curve.of(outcomes), 1000 * seconds / len(scenes)
 
@@ -104,7 +103,7 @@ def read_mot(clip: Path) -> np.ndarray:
 
 
 def _near_people(data: Path) -> list[Scene]:
-    """Every third frame of the TUD clips. People who are over 35 % hidden or cut off are ignored."""
+    """Every third frame of the TUD clips. People over 35 % hidden or cut off are ignored."""
     scenes = []
     for clip in sorted((data / "tracking/multi").glob("TUD*")):
         rows = read_mot(clip)
@@ -177,8 +176,9 @@ def sizes(data: Path) -> str:
             peers.haar_cascade(),
         )
         one, two, *others = (
-            best_time(lambda f=find, i=images: list(map(f, i))) / len(images) for find in finders
-        )  # type: ignore[misc]
+            best_time(functools.partial(call_on_each, find, images)) / len(images)
+            for find in finders
+        )
         rows.append(
             [
                 f"{width}×{height}",

@@ -9,14 +9,14 @@ from typing import Any
 
 import cv2
 import numpy as np
-from recognizer.recognizer import Recognizer
 from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import train_test_split
 
 from detector.annotations import read_dataset
 from detector.detector import Detector
-from scripts.benchmark.clocks import best_time, python
+from recognizer.recognizer import Recognizer
+from scripts.benchmark.clocks import best_time, call_on_each, python
 from scripts.benchmark.detecting import scored
 from scripts.pages import table
 from scripts.recipes import pictures
@@ -110,7 +110,7 @@ def recognizer(data: Path) -> str:
                     (folder / f"{index}.jpg").symlink_to(path)
             usage = python("-m", "recognizer.train", *folders, "-o", model)
             loaded = Recognizer.load(model)
-            ours = best_time(lambda r=loaded: list(map(r.predict, photos)))  # type: ignore[misc]
+            ours = best_time(functools.partial(call_on_each, loaded.predict, photos))
             theirs = best_time(
                 lambda: [sift.detectAndCompute(photo, np.empty(0)) for photo in photos]
             )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -91,7 +90,8 @@ def single(data: Path) -> str:
         "ms a frame",
     ]
     ratio = _update_time(data, 3840, 2160) / _update_time(data, 640, 480)
-    return f"{table(heading, rows)}\n\nFor one box, a 4K frame takes {ratio:.2f} times as long as a VGA one. {_memory(data)}"
+    large = f"For one box, a 4K frame takes {ratio:.2f} times as long as a VGA one."
+    return f"{table(heading, rows)}\n\n{large} {_memory(data)}"
 
 
 def _memory(data: Path) -> str:
@@ -160,7 +160,7 @@ def _ours() -> Linker:
 
 def _by_overlap() -> Linker:
     """Each detection takes the number of the last frame's box that it overlaps."""
-    detector, numbers, last = Detector.load("pedestrian", 1), itertools.count(), {}
+    detector, numbers, last = Detector.load("pedestrian", 1), itertools.count(), dict[int, Any]()
 
     def link(image: Any) -> tuple[list[int], Any]:
         earlier = last.copy()
@@ -176,19 +176,19 @@ def _by_overlap() -> Linker:
 
 
 def _hog_and_bytetrack() -> Linker:
+    """Its scores are the logistic of the SVM's margin, so 0.5 is OpenCV's own threshold."""
     import supervision
+    from trackers import ByteTrackTracker
 
-    with warnings.catch_warnings(action="ignore"):
-        find, tracker = peers.hog(50), supervision.ByteTrack(track_activation_threshold=0.6)
+    find = peers.hog(50)
+    tracker = ByteTrackTracker(track_activation_threshold=0.7, high_conf_det_threshold=0.65)
 
     def link(image: Any) -> tuple[list[int], Any]:
         found: Detections = (every := find(image))[every.scores > 0.55]
-        tracks = tracker.update_with_detections(
-            supervision.Detections(found.xyxy, confidence=found.scores)
-        )
-        return list(tracks.tracker_id), np.hstack(
-            [tracks.xyxy[:, :2], tracks.xyxy[:, 2:] - tracks.xyxy[:, :2]]
-        )
+        tracks = tracker.update(supervision.Detections(found.xyxy, confidence=found.scores))
+        numbered = tracks.tracker_id >= 0
+        corners = tracks.xyxy[numbered]
+        return list(tracks.tracker_id[numbered]), np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
 
     return link
 
@@ -238,6 +238,7 @@ def crowds(data: Path) -> str:
         rows.append(
             [name, *figures.mean(axis=0), *(f"{mota:.2f}, {idf1:.2f}" for mota, idf1, _ in figures)]
         )
-    blur = "`--blur` leaves {:.1%} of these people more than half visible in `detect`, and {:.1%} in `multi`."
+    blur = "`--blur` leaves {:.1%} of people over half visible in `detect`, and {:.1%} in `multi`."
     missed = np.mean([_left_visible(clip) for clip in clips], axis=0)
-    return f"{table(['', 'MOTA', 'IDF1', 'ms a frame', *(clip.name for clip in clips)], rows)}\n\n{blur.format(*missed)}"
+    heading = ["", "MOTA", "IDF1", "ms a frame", *(clip.name for clip in clips)]
+    return f"{table(heading, rows)}\n\n{blur.format(*missed)}"

@@ -46,7 +46,7 @@ def padded(values: ArrayLike, dtype: type = np.float32) -> np.ndarray:
 
 
 @inlined
-def _four_rows(table: Singles, rows: lanes.Lanes, first: int) -> lanes.Lanes:
+def _four_rows(table: Singles, rows: lanes.Vector, first: int) -> lanes.Vector:
     return lanes.join(
         lanes.join(
             lanes.load(table, lanes.lane(rows, first), 4),
@@ -60,7 +60,7 @@ def _four_rows(table: Singles, rows: lanes.Lanes, first: int) -> lanes.Lanes:
 
 
 @inlined
-def _slope_and_curvature(table: Singles, bend: float, v: lanes.Lanes) -> tuple:
+def _slope_and_curvature(table: Singles, bend: float, v: lanes.Vector) -> tuple:
     place = (v / (lanes.absolute(v) + bend) + 1) * (TABLE_KNOTS // 2)
     place = lanes.minimum(lanes.maximum(place, 0), TABLE_KNOTS)
     knot = lanes.cast(place, np.int32)
@@ -165,7 +165,9 @@ class Booster:
 
     def step(self, learner: Learner[Weak_co]) -> tuple[Weak_co, float]:
         """One round. Returns the weak learner h and the c of f ← f + c·h."""
-        weak = learner.fit(Derivatives(self._derivatives, *self._sums, self._mass), self._output)
+        gradient_size, weight_sum = self._sums
+        derivatives = Derivatives(self._derivatives, gradient_size, weight_sum, self._mass)
+        weak = learner.fit(derivatives, self._output)
         reached, best = (0.0, 1.0) if self.tolerance is None else self._search(self.tolerance)
         step = self.learning_rate * best
         self._move(step - reached)

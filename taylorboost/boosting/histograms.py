@@ -21,7 +21,7 @@ BATCH = 4096
 
 
 @inlined
-def _rounded(values: Singles, i: int, scale: float, copies: lanes.Lanes) -> lanes.Lanes:
+def _rounded(values: Singles, i: int, scale: float, copies: lanes.Vector) -> lanes.Vector:
     """Rounded before it is weighted too, so that a weight of 2 acts exactly as two rows do."""
     one = lanes.rint(lanes.cast(lanes.load(values, i, BLOCK), np.float64) * scale)
     return lanes.cast(lanes.cast(lanes.rint(one * copies), np.int32), np.int64)

@@ -20,7 +20,7 @@ class Line(NamedTuple):
 
 
 class Standardising(NamedTuple):
-    """Gives every column mean 0 and deviation 1, which the damping assumes. Missing values get 0."""
+    """Gives every column mean 0 and deviation 1, as the damping assumes. Missing values get 0."""
 
     means: NDArray[np.float64]
     deviations: NDArray[np.float64]

@@ -19,7 +19,7 @@ NO_SPLIT = 255
 
 
 @inlined
-def _merit(rule: int, gradient: lanes.Lanes, weight: lanes.Lanes, damping: float) -> lanes.Lanes:
+def _merit(rule: int, gradient: lanes.Vector, weight: lanes.Vector, damping: float) -> lanes.Vector:
     if rule == NEWTON:
         return gradient * gradient / (weight + damping)
     if rule == SIGN:
@@ -42,7 +42,7 @@ def _cell_value(rule: int, gradient: float, weight: float, damping: float) -> fl
 
 
 @inlined
-def _merged(sums: Packed, position: int) -> lanes.Lanes:
+def _merged(sums: Packed, position: int) -> lanes.Vector:
     block = lanes.load(sums[0], position, BLOCK)
     for part in range(1, len(sums)):
         block += lanes.load(sums[part], position, BLOCK)
@@ -50,7 +50,7 @@ def _merged(sums: Packed, position: int) -> lanes.Lanes:
 
 
 @inlined
-def _unpacked(packed: lanes.Lanes, gradient_unit: float, weight_unit: float) -> tuple:
+def _unpacked(packed: lanes.Vector, gradient_unit: float, weight_unit: float) -> tuple:
     halves = lanes.cast(lanes.reinterpret(packed, np.int32), np.float32)
     return lanes.every(halves, 1, 2) * gradient_unit, lanes.every(halves, 0, 2) * weight_unit
 

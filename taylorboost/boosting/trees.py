@@ -31,7 +31,7 @@ class Tree(NamedTuple):
 
 
 @inlined
-def leaf_values(leaves: Singles, nodes: Bytes, first: int) -> lanes.Lanes:
+def leaf_values(leaves: Singles, nodes: Bytes, first: int) -> lanes.Vector:
     reached, values = lanes.load(nodes, first, PADDING), lanes.repeat(leaves, 0, PADDING)
     for leaf in range(1, len(leaves)):
         values = lanes.where(reached == leaf, lanes.item(leaves, leaf), values)

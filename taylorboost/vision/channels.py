@@ -66,7 +66,7 @@ def _sample_line(
 
 @inlined
 def _add_cells(
-    table: Tables, row: int, channel: int, column: int, samples: lanes.Lanes, offset: float
+    table: Tables, row: int, channel: int, column: int, samples: lanes.Vector, offset: float
 ) -> None:
     """Pool a run of samples that lie in both lines of a row of cells, and integrate them."""
     pooled = lanes.every(samples, 0, 2) + lanes.every(samples, 1, 2) + (offset + 0.5)
@@ -89,7 +89,7 @@ def _gradient(above: NDArray, line: NDArray, below: NDArray, i: int) -> tuple:
 
 
 @inlined
-def _along(gradient: tuple, direction: NDArray[np.float32]) -> lanes.Lanes:
+def _along(gradient: tuple, direction: NDArray[np.float32]) -> lanes.Vector:
     """In proportion to the gradient's length if it points this way, and 0 at the next direction."""
     part = gradient[0] * direction[0] + gradient[1] * direction[1]
     return lanes.maximum(lanes.maximum(part, part * direction[2]) - gradient[2] * direction[3], 0)

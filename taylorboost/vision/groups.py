@@ -28,7 +28,7 @@ def empty_group(columns: int, rows: int) -> Tables:
 
 
 @inlined
-def _zipped_four(tables: Tables, at: int, places: Places, first: int) -> lanes.Lanes:
+def _zipped_four(tables: Tables, at: int, places: Places, first: int) -> lanes.Vector:
     a, b = (
         lanes.load(tables, at + lanes.item(places, first), LANES),
         lanes.load(tables, at + lanes.item(places, first + 2), LANES),

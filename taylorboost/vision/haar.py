@@ -1,4 +1,4 @@
-"""Haar features: a weighted rectangle of one channel, less a weighted rectangle of another or the same.
+"""Haar features: one weighted rectangle of a channel, less another.
 
 Edges, lines, centre against surround and distant pairs all have this form. A feature is a row of
 13 numbers: channel, x, y, width, height and weight for each rectangle, then the power of the
@@ -101,7 +101,7 @@ def corner_offsets(rectangles: NDArray, pitch: int, stride: int) -> NDArray[np.i
 
 def lookups(features: Features, pitch: int, stride: int) -> Lookups:
     first, second = (corner_offsets(features[..., i : i + 5], pitch, stride) for i in (0, 6))
-    parts = [first, second, features[..., [5, 11]], GROUP * features[..., 12:]]
+    parts: list[NDArray] = [first, second, features[..., [5, 11]], GROUP * features[..., 12:]]
     return np.concatenate(parts, axis=-1).astype(np.uint32, order="C")
 
 
@@ -117,8 +117,8 @@ def empty_gains() -> NDArray[np.float32]:
 
 @inlined
 def _rectangle(
-    table: Tables, at: int, corners: Lookups, first: int, like: lanes.Lanes
-) -> lanes.Lanes:
+    table: Tables, at: int, corners: Lookups, first: int, like: lanes.Vector
+) -> lanes.Vector:
     return (
         lanes.load_like(table, at + lanes.item(corners, first), like)
         + lanes.load_like(table, at + lanes.item(corners, first + 1), like)
@@ -128,7 +128,7 @@ def _rectangle(
 
 
 @inlined
-def contrast_gain(table: Tables, at: int, core: Lookups, like: lanes.Lanes) -> lanes.Lanes:
+def contrast_gain(table: Tables, at: int, core: Lookups, like: lanes.Vector) -> lanes.Vector:
     """One over the mean edge strength, in as many windows from `at` on as `like` has lanes."""
     edges = lanes.cast(_rectangle(table, at, core, np.int64(0), like), np.float32)
     return core[4] / (edges + CONTRAST_FLOOR * core[4])
@@ -145,7 +145,7 @@ def prepare_gains(table: Tables, at: int, core: Lookups, gains: NDArray[np.float
 @inlined
 def response(
     table: Tables, at: int, lookups: Lookups, index: int, gains: NDArray[np.float32]
-) -> lanes.Lanes:
+) -> lanes.Vector:
     """One feature's response in the group of windows whose first corner is `at`."""
     start = index * _LOOKUP_LENGTH
     gain = lanes.load(gains, lanes.item(lookups, start + 10), GROUP)

@@ -60,7 +60,7 @@ def image_size(path: PathLike) -> tuple[int, int]:
 
 
 def read_reduced(path: PathLike, reduction: float) -> tuple[Image, float, tuple[int, int]]:
-    """Let a JPEG decoder shrink by up to `reduction`. Also gives the factor used and the full size."""
+    """Let a JPEG decoder shrink by up to `reduction`. Also gives its factor, and the full size."""
 
     def decode(picture: Any) -> tuple[Image, float, tuple[int, int]]:
         is_deep = picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile)
@@ -129,9 +129,8 @@ def to_bgr(array: np.ndarray) -> Image:
         array = np.rint(stretched).astype(np.uint8)
     if array.shape[2:] == (3,):
         return array
-    return cv2.cvtColor(
-        array, cv2.COLOR_BGRA2BGR if array.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR
-    )
+    code = cv2.COLOR_BGRA2BGR if array.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR
+    return np.asarray(cv2.cvtColor(array, code), np.uint8)
 
 
 def as_image(image: Any) -> Image:

@@ -74,7 +74,7 @@ def octave_for(octaves: Octaves, step: float) -> tuple[NDArray[np.uint8], int, i
 
 
 @inlined
-def _blend(corners: tuple, shift: int, right: lanes.Lanes, down: lanes.Lanes) -> lanes.Lanes:
+def _blend(corners: tuple, shift: int, right: lanes.Vector, down: lanes.Vector) -> lanes.Vector:
     a = lanes.cast(lanes.reinterpret((corners[0] >> shift) & 255, np.int32), np.float32)
     b = lanes.cast(lanes.reinterpret((corners[1] >> shift) & 255, np.int32), np.float32)
     c = lanes.cast(lanes.reinterpret((corners[2] >> shift) & 255, np.int32), np.float32)
@@ -85,7 +85,7 @@ def _blend(corners: tuple, shift: int, right: lanes.Lanes, down: lanes.Lanes) ->
 
 @inlined
 def sample(
-    pixels: NDArray[np.uint8], height: int, width: int, x: lanes.Lanes, y: lanes.Lanes
+    pixels: NDArray[np.uint8], height: int, width: int, x: lanes.Vector, y: lanes.Vector
 ) -> tuple:
     """Blue, green and red at points whose pixel centres are whole numbers. The border repeats."""
     x = lanes.minimum(lanes.maximum(x, 0), width - 1)

@@ -19,7 +19,7 @@ Sink = Callable[[Frame, Callable[[Image], object]], None]
 def marked_output(
     clip: Clip, path: PathLike | None, window: Window | None = None
 ) -> Iterator[Sink]:
-    """Gives `emit(frame, mark)`, which has a copy of the frame marked only if something shows it."""
+    """Gives `emit(frame, mark)`, which marks a copy of the frame only if something shows it."""
     started = time.monotonic()
     with recording(path, clip) if path else contextlib.nullcontext() as write:
 

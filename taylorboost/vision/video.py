@@ -47,6 +47,8 @@ class Clip:
                 self._describe(container.streams.best("video"))
 
     def open(self) -> Any:
+        """A new PyAV container, which has a video stream."""
+        container: Any
         try:
             if self.is_stream:
                 container = av.open(str(self.source), timeout=_STREAM_TIMEOUT)
