@@ -52,7 +52,7 @@ def read_rows(path: PathLike, least_columns: int, most: int = MAX_TEXT_BYTES) ->
     probe = [line for _, line in lines[-200:]]
 
     def fits(separator: str) -> bool:
-        widths = (len([*filter(None, _cells(line, separator))]) for line in probe)
+        widths = (len(_cells(line, separator)) for line in probe)
         return 2 * sum(width >= least_columns for width in widths) >= len(probe)
 
     # Commas come late, because with the others they may be decimal marks.

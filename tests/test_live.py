@@ -151,8 +151,9 @@ def test_a_source_that_drops_ends_with_one_line(desktop):
 def test_show_waits_for_a_key(desktop):
     desktop.start("detector.detect", PHOTO, "--show")
     until(lambda: desktop.shows(0))
-    desktop.press("space")
+    desktop.press("q")
     assert desktop.process.communicate(timeout=60)[0].count("face ") == 5
+    assert desktop.process.returncode == 0
 
 
 def test_no_camera_and_no_display(monkeypatch):

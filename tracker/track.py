@@ -81,7 +81,13 @@ def run(args: argparse.Namespace) -> None:
         args.truth or find_truth(args.clip),
     )
     check_outputs([args.output, args.draw], [args.clip, truth_path, *clip.files])
-    truth, score = read_truth(truth_path) if truth_path else None, Score()
+    truth, score = None, Score()
+    try:
+        truth = read_truth(truth_path) if truth_path else None
+    except ValueError as error:
+        if args.truth or not args.box:
+            raise
+        log.warning("%s; going on without truth", error)  # it may be a file of notes
 
     def first_box(frame: Frame) -> Box | None:
         if args.box or truth is None:

@@ -26,6 +26,7 @@ from taylorboost.vision.window import QUIT_KEYS, Window
 from tracker.camera import LiveSource
 from tracker.crowd import MultiTracker
 from tracker.marking import Trails
+from tracker.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ class LiveView:
         self._window.show(self._frame.image)
         self._window.on_mouse(self._on_mouse)
         try:
+            self._warm_up()
             with self._source, self._recorder:
                 while (key := self._step()) not in QUIT_KEYS:
                     self._on_key(key)
@@ -69,6 +71,12 @@ class LiveView:
             log.info("%s has ended", self._source.name)
         finally:
             jit.on_compile.remove(self._say_compiling)
+
+    def _warm_up(self) -> None:
+        """Load or compile the kernels before the source starts, or a short clip would be over."""
+        self._detector.detect(image := self._frame.image)
+        (tracker := Tracker()).init(image, (0, 0, 32, 32))
+        tracker.update(image)
 
     def _step(self) -> str:
         paused = self._source.is_paused

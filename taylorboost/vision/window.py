@@ -27,7 +27,7 @@ class Window:
             raise ValueError(
                 "no window can be opened: there is no display, or OpenCV is a headless build"
             )
-        self._title, self._size = title, (0, 0)
+        self._title, self._size, self._has_quit = title, (0, 0), False
         cv2.namedWindow(title, cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO | cv2.WINDOW_GUI_NORMAL)
 
     def show(self, image: Image) -> None:
@@ -46,12 +46,16 @@ class Window:
         return "q"
 
     def present(self, image: Image, seconds: float | None = None) -> None:
-        """Show a picture for a time, or until a key is pressed. Quitting acts as Ctrl-C does."""
+        """Show a picture for a time, or until a key is pressed.
+
+        Quitting with more pictures to come acts as Ctrl-C does.
+        """
+        if self._has_quit:
+            raise KeyboardInterrupt
         self.show(image)
         while not (key := self.key(0.1 if seconds is None else seconds)) and seconds is None:
             pass
-        if key in QUIT_KEYS:
-            raise KeyboardInterrupt
+        self._has_quit = key in QUIT_KEYS
 
     def on_mouse(self, listener: Callable[[int, int, int], None]) -> None:
         """The listener gets OpenCV's event, and x and y in the picture's pixels."""
