@@ -53,9 +53,7 @@ class Clip:
             if self.is_stream:
                 container = av.open(str(self.source), timeout=_STREAM_TIMEOUT)
             else:  # absolute, or FFmpeg would take a name with a colon for a protocol
-                container = av.open(
-                    str(require_file(self.source).absolute()), metadata_errors="ignore"
-                )
+                container = _open_file(str(require_file(self.source).absolute()))
         except av.FFmpegError as error:
             raise ValueError(
                 f"{self.source}: cannot be opened as a video: {error.strerror}"
@@ -126,6 +124,13 @@ class Clip:
             return time + 2 / self.rate < self.length / (stream.average_rate or self.rate)
         hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "0:0:0").split(":"))
         return self.start + time + 0.5 + 2 / self.rate < 3600 * hours + 60 * minutes + seconds
+
+
+def _open_file(path: str) -> Any:
+    try:
+        return av.open(path)
+    except UnicodeDecodeError:  # a camera's Latin-1 tag; only the PyAVs that mind have this option
+        return av.open(path, metadata_errors="ignore")
 
 
 def _frame_files(folder: Path) -> list[str]:
