@@ -43,7 +43,8 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, chosen: slice | NDArray) -> Detections:
+    def __getitem__(self, index: int | slice | NDArray) -> Detections:
+        chosen = np.atleast_1d(np.arange(len(self))[index])
         return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen])
 
 

@@ -200,3 +200,9 @@ def test_oversized_files_and_xml_entities_are_refused(folder):
         read_dataset(folder / "big.json")
     with pytest.raises(ValueError, match="entities"):
         read_dataset(write(folder / "a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><annotation/>'))
+
+
+def test_a_table_of_mostly_empty_pictures(folder):
+    rows = ["image;x;y;w;h", "é.png;1;2;30;40", *["none.jpg;;;;"] * 9]
+    scenes = read_dataset(write(folder / "boxes.csv", "\n".join(rows))).scenes
+    assert [scene.boxes.tolist() for scene in scenes] == [[[1, 2, 30, 40]], []]

@@ -32,5 +32,7 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
 
 
 def test_ci_runs_the_readmes_test_command():
-    [command] = re.findall(r"^python3 .*pytest$", (ROOT / "README.md").read_text(encoding="utf-8"), re.M)
+    [command] = re.findall(
+        r"^python3 .*pytest$", (ROOT / "README.md").read_text(encoding="utf-8"), re.M
+    )
     assert command in (ROOT / ".ci/run").read_text()

@@ -155,3 +155,8 @@ def test_the_sample_files():
         (3, 320, 568),
         (3, 568, 320),
     ]
+
+
+def test_a_tag_in_another_encoding_does_not_stop_a_clip(tmp_path):
+    (tmp_path / "a.avi").write_bytes(CLIP.read_bytes().replace(b"Lavf", b"L\xe9vf"))
+    assert len(list(Clip(tmp_path / "a.avi"))) == 120

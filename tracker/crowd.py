@@ -155,11 +155,9 @@ class MultiTracker:
     def _is_shown(self, each: Trajectory) -> bool:
         if each.by_hand:
             return each.is_carried
-        allowed = (
-            min(MOST_CARRIED if each.is_carried else MOST_COVERED * each.is_covered, each.hits / 2)
-            + 0.99
-        )
-        return bool(each.number) and each.unseen <= allowed * self._every
+        most = MOST_CARRIED if each.is_carried else MOST_COVERED * each.is_covered
+        earned = min(most, each.hits / 2)  # misses; a young track has earned fewer
+        return bool(each.number) and each.unseen < (earned + 1) * self._every
 
     @staticmethod
     def _track(each: Trajectory) -> Track:

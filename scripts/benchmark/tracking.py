@@ -188,7 +188,9 @@ def _hog_and_bytetrack() -> Linker:
         tracks = tracker.update(supervision.Detections(found.xyxy, confidence=found.scores))
         numbered = tracks.tracker_id >= 0
         corners = tracks.xyxy[numbered]
-        return list(tracks.tracker_id[numbered]), np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+        return list(tracks.tracker_id[numbered]), np.hstack(
+            [corners[:, :2], corners[:, 2:] - corners[:, :2]]
+        )
 
     return link
 
