@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -113,8 +113,8 @@ class Clip:
         if self._damage:
             raise ValueError(f"{self.source}: {self._damage}")
 
-    def with_progress(self) -> Iterable[Frame]:
-        return progress(iter(self), total=self.length, unit="frame")
+    def with_progress(self) -> Iterator[Frame]:
+        yield from progress(iter(self), total=self.length, unit="frame")
 
     def _ends_early(self, stream: Any, packets: int, time: float) -> bool:
         """Headers count dropped frames too, so the time must also fall short."""
