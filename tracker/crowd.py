@@ -18,7 +18,7 @@ from taylorboost.vision.images import Image, as_image
 from tracker.tracker import Box
 from tracker.trajectory import Trajectory, colour_signature
 
-WEAK = 0.8
+WEAK = 0.9
 """Detections down to this share of the threshold may continue a track, but start none."""
 NEEDED_HITS, INSTANT = 2, 0.85
 """A track gets its number after so many detections, or after one with this score."""

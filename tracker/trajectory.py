@@ -14,7 +14,7 @@ from tracker.tracker import Tracker
 
 CARRY = 0.45
 """The confidence from which the boosted tracker is believed."""
-CARRY_GAIN, PLACE_GAIN, SIZE_GAIN, SPEED_GAIN, SIGNATURE_RATE = 0.7, 0.6, 0.3, 0.2, 0.1
+CARRY_GAIN, PLACE_GAIN, SIZE_GAIN, SPEED_GAIN, SIGNATURE_RATE = 0.7, 0.7, 0.35, 0.2, 0.1
 """The shares by which the tracker's box and a detection correct what was expected."""
 LEAST_OVERLAP, WEAK_OVERLAP, LEAST_LIKENESS, SIZE_CHANGE = 0.2, 0.45, 0.55, 0.4
 """What a sure or a weak detection needs to continue an object."""
