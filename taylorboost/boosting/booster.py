@@ -78,9 +78,16 @@ def _slope_and_curvature(table: Singles, bend: float, v: lanes.Vector) -> tuple:
 
 @kernel
 def _sweep(
-    table: Singles, bend: float, second_order: bool, state: Singles, start: int, stop: int, c: float
+    table: Singles,
+    bend: float,
+    second_order: bool,
+    state: Singles,
+    start: int,
+    stop: int,
+    c: float,
+    are_known: bool,
 ) -> tuple[float, float, float, float, float]:
-    """Move the scores by c·h and renew the derivatives there.
+    """Move the scores by c·h and renew the derivatives there, unless they `are_known`.
 
     Returns the risk's slope and curvature along h, the largest |h|, Σ|g| and Σw.
     """
@@ -90,13 +97,17 @@ def _sweep(
     peaks = lanes.full(np.float32(0), BLOCK)
     for i in range(start, stop, BLOCK):
         y, h = lanes.load(labels, i, BLOCK), lanes.load(output, i, BLOCK)
-        f = lanes.load(scores, i, BLOCK) + h * c
-        slope, curvature = _slope_and_curvature(table, bend, y * f)
-        gradient = y * slope
-        weight = curvature if second_order else lanes.full(np.float32(1), BLOCK)
-        lanes.store(scores, i, f)
-        lanes.store(state[3], i, gradient)
-        lanes.store(state[4], i, weight)
+        if are_known:
+            gradient = lanes.load(state[3], i, BLOCK)
+            weight = curvature = lanes.load(state[4], i, BLOCK)
+        else:
+            f = lanes.load(scores, i, BLOCK) + h * c
+            slope, curvature = _slope_and_curvature(table, bend, y * f)
+            gradient = y * slope
+            weight = curvature if second_order else lanes.full(np.float32(1), BLOCK)
+            lanes.store(scores, i, f)
+            lanes.store(state[3], i, gradient)
+            lanes.store(state[4], i, weight)
         own = lanes.cast(lanes.load(importance, i, BLOCK), np.float64)
         slope_sum += own * lanes.cast(gradient * h, np.float64)
         curvature_sum += own * lanes.cast(curvature * h * h, np.float64)
@@ -150,7 +161,8 @@ class Booster:
         self._state = state = np.zeros((6, length), np.float32)
         state[0, :count], state[1, :count], state[5, :count] = labels, scores, importance
         self._output, self._derivatives = state[2], state[3:]
-        self._constants = loss.table, TABLE_BEND * loss.width, order == "quad", state
+        self._is_second_order = order == "quad"
+        self._constants = loss.table, TABLE_BEND * loss.width, self._is_second_order, state
         self._chunks = [(i, min(i + _CHUNK, length)) for i in range(0, length, _CHUNK)]
         self._mass = float(state[5].sum(dtype=float))
         self._move(0.0)
@@ -173,13 +185,14 @@ class Booster:
         self._move(step - reached)
         return weak, step
 
-    def _move(self, change: float) -> tuple[float, float, float]:
+    def _move(self, change: float, are_known: bool = False) -> tuple[float, float, float]:
+        def sweep(run: tuple[int, int]) -> tuple[float, ...]:
+            return _sweep(*self._constants, *run, change, are_known)
+
         if len(self._chunks) == 1:
-            slope, curvature, peak, *self._sums = _sweep(*self._constants, *self._chunks[0], change)
+            slope, curvature, peak, *self._sums = sweep(self._chunks[0])
             return slope, curvature, peak
-        parts = np.array(
-            run_all(lambda run: _sweep(*self._constants, *run, change), self._chunks, self._threads)
-        )
+        parts = np.array(run_all(sweep, self._chunks, self._threads))
         slope, curvature, _, *self._sums = parts.sum(axis=0).tolist()
         return slope, curvature, float(parts[:, 2].max())
 
@@ -188,7 +201,8 @@ class Booster:
 
         Returns the c at which it left the scores, and the best c.
         """
-        slope, curvature, peak = self._move(0.0)
+        # At second order, the stored weights are the curvatures.
+        slope, curvature, peak = self._move(0.0, are_known=self._is_second_order)
         if not slope < 0 < peak:
             return 0.0, 0.0
         c, low, high = 0.0, 0.0, self._max_change / peak
