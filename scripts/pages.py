@@ -37,7 +37,7 @@ def put(name: str, text: str) -> None:
     place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.S)
     for page in DOCS.glob("*.md"):
         if place.search(before := page.read_text(encoding="utf-8")):
-            write_lines(place.sub(lambda _: text + "\n", before).splitlines(), page)
+            write_lines(place.sub(lambda _: text + "\n", before, count=1).splitlines(), page)
 
 
 def main(description: str | None, sections: Mapping[str, Section]) -> NoReturn:
