@@ -10,6 +10,7 @@ import shutil
 import pytest
 from helpers import ROOT, run
 
+from scripts import pages
 from taylorboost.__main__ import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "models/README.md"]
@@ -36,3 +37,15 @@ def test_ci_runs_the_readmes_test_command():
         r"^python3 .*pytest$", (ROOT / "README.md").read_text(encoding="utf-8"), re.M
     )
     assert command in (ROOT / ".ci/run").read_text()
+
+
+def test_a_measured_table_replaces_only_its_own_section(tmp_path, monkeypatch):
+    monkeypatch.setattr(pages, "DOCS", tmp_path)
+    page, text = (
+        tmp_path / "page.md",
+        "<!-- a -->\n{}<!-- end -->\nkept\n<!-- b -->\n<!-- end -->\n",
+    )
+    page.write_text(text.format(""))
+    for table in ("first", "second"):
+        pages.put("a", table)
+        assert page.read_text() == text.format(table + "\n")
