@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import logging
 from typing import TYPE_CHECKING
 
 from detector.options import add_detection, model_names
@@ -12,8 +11,6 @@ from taylorboost import cli
 
 if TYPE_CHECKING:
     from detector.metrics import Curve
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from recognizer.descriptors import unit
 from taylorboost.matrices import Singles
 
-FARTHEST = 2.0
-"""Between unit vectors, and so the distance of a photo that has no regions."""
 NOBODY = -1
 _WHITENED_LENGTH, _WHITENING_FLOOR = 96, 0.1
 _CLUSTERING_ROUNDS = 3

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from detector.options import add_detection, model_names
+from detector.options import model_names
 from taylorboost import cli
+from tracker.options import add_following, following_options
 
 DETECT_EVERY = 4
 
@@ -15,15 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", nargs="?", default="0", metavar="CAMERA|CLIP|URL", help="default: camera 0"
     )
-    add_detection(parser)
-    parser.add_argument(
-        "--detect-every",
-        type=int,
-        default=DETECT_EVERY,
-        metavar="N",
-        help=f"detect on every Nth frame ({DETECT_EVERY})",
-    )
-    cli.add_loss(parser)
+    add_following(parser, DETECT_EVERY)
     parser.add_argument(
         "--save-to",
         type=Path,
@@ -40,8 +33,7 @@ def run(args: argparse.Namespace) -> None:
     from tracker.view import LiveView
 
     source = LiveSource(args.source)
-    names = "loss", "order", "min_size", "max_size", "threshold", "detect_every"
-    options = {name: getattr(args, name) for name in names} | {"threads": args.threads}
+    options = following_options(args) | {"threads": args.threads}
     LiveView(source, Window(), model_names(args), options, args.save_to).run()
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from detector.options import add_detection, load_for_batch
+from detector.options import load_for_batch
 from taylorboost import cli
+from tracker.options import add_following, following_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,11 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CLIP",
         help="a video, a folder of frames, or a folder of videos",
     )
-    add_detection(parser)
-    parser.add_argument(
-        "--detect-every", type=int, default=1, metavar="N", help="detect on every Nth frame (1)"
-    )
-    cli.add_loss(parser)
+    add_following(parser, detect_every=1)
     cli.add_output(parser, "mot", "json", "csv")
     cli.add_marking(parser, blur=True)
     cli.add_batch(parser)
@@ -43,8 +40,7 @@ def run(args: argparse.Namespace) -> None:
             )
         chosen = "csv"
     detector = load_for_batch(args, sources, 1 if args.scheduler else args.threads)
-    names = "loss", "order", "min_size", "max_size", "threshold", "detect_every"
-    options = {name: getattr(args, name) for name in names}
+    options = following_options(args)
     MultiTracker(detector, **options)  # refuses bad options once, and not for each clip
     job = Following(
         detector,

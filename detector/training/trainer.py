@@ -26,7 +26,7 @@ from detector.training.regressor import with_regressor
 from taylorboost.boosting.losses import choose
 from taylorboost.progress import progress
 from taylorboost.threads import thread_count
-from taylorboost.vision.boxes import area, as_boxes
+from taylorboost.vision.boxes import area
 from taylorboost.vision.channels import CHANNEL_SETS
 
 log = logging.getLogger(__name__)
@@ -156,9 +156,8 @@ def _calibrated(
 
 def _size_range(scenes: Sequence[Scene], settings: Settings) -> tuple[float, float | None]:
     """Crops do not tell at which sizes the object appears."""
-    boxes = np.vstack([as_boxes([]), *(scene.boxes for scene in scenes if not scene.is_crop)])
+    boxes = np.vstack([scene.boxes for scene in scenes])
     if any(scene.is_crop for scene in scenes):
-        boxes = np.vstack([scene.boxes for scene in scenes])
         usual = 30 * float(np.median(np.sqrt(boxes[:, 3] / boxes[:, 2])))
         return settings.min_size or max(min(usual, float(np.quantile(boxes[:, 3], 0.02))), 4), None
     least = settings.min_size or max(0.75 * float(np.quantile(boxes[:, 3], 0.02)), 4)
