@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 from helpers import CLIP, ROOT, best_overlaps, pasted, refused, run, texture
 
-from taylorboost.boosting.losses import CLASSIC_NAMES, LOSSES
+from taylorboost.boosting.losses import CLASSIC_NAMES, LOSSES, choose
+from taylorboost.threads import run_all
 from taylorboost.vision.images import read_image, write_image
 from taylorboost.vision.video import Clip
 from tracker import Tracker
+from tracker.appearance import Appearance
+from tracker.features import Pose
 from tracker.truth import Score, read_truth
 
 GROUND, THING = texture(300, 400, 1, 16) // 2 + 40, texture(60, 60, 2, 9)
@@ -114,6 +117,16 @@ def test_init_starts_afresh_and_threads_change_nothing():
     )
     follow(boxes[::-1], used)
     assert (follow(boxes, used)[1] == follow(boxes, Tracker(threads=1))[1]).all()
+
+
+def test_windows_looked_at_together_score_as_they_do_alone():
+    frame, poses = frame_with([50, 60, 40, 40]), [Pose(x, 80, 40, 40) for x in range(400)]
+    look = Appearance(frame, poses[70], *choose("laplace", None), "boosted").look
+    alone, together = (
+        run_all(lambda pose: look(frame, pose).scores.tobytes(), poses, threads)
+        for threads in (1, 4)
+    )
+    assert alone == together
 
 
 def test_misuse_is_named():

@@ -31,6 +31,11 @@ def taper() -> Singles:
     return np.outer(ramp, ramp).astype(np.float32)
 
 
+def _scratch() -> Singles:
+    """Each call takes its own, because a search looks at several windows at once."""
+    return np.empty(2 * SIDE * MAPS * SIDE, np.float32)
+
+
 @inlined
 def _at(spectrum: Singles, row: int, channel: int) -> tuple:
     return lanes.load(spectrum[0, row, channel], 0, WIDTH), lanes.load(
@@ -202,7 +207,6 @@ class Template:
             np.broadcast_to(costs, self._vectors.shape[1:]), np.float32
         )
         self._typical_cost = ridge * POINTS**2 * (1 + RIM / 2)
-        self._scratch = np.empty(2 * SIDE * MAPS * SIDE, np.float32)
 
     @property
     def spectrum(self) -> Singles:
@@ -215,7 +219,7 @@ class Template:
 
     def _forward(self, maps: Singles) -> Singles:
         spectrum = np.empty((2, SIDE, maps.shape[1], WIDTH), np.float32)
-        forward(maps, _WHOLE.along, _WHOLE.down, self._scratch, spectrum)
+        forward(maps, _WHOLE.along, _WHOLE.down, _scratch(), spectrum)
         return spectrum
 
     def learn(self, window: Singles, across: float, down: float, rate: float, steps: int) -> None:
@@ -225,7 +229,7 @@ class Template:
         peak = self._forward((bells[0, :, None, None] * bells[1]).astype(np.float32))
         _remember(window, peak, rate, self._covariance, self._wanted)
         memory = self._covariance, self._wanted, self._costs, self._typical_cost
-        _descend(*memory, steps, *self._basis, self._scratch, self._spectra, self._vectors)
+        _descend(*memory, steps, *self._basis, _scratch(), self._spectra, self._vectors)
 
     def responses(
         self, window: Singles, templates: list[tuple[Singles, NDArray]], out: Singles
@@ -234,4 +238,4 @@ class Template:
         products = empty_spectrum(out.shape[1])
         for template, cues in templates:
             _correlate(window, template, cues, products)
-        backward(products, _WHOLE.back_down, _WHOLE.back_along, self._scratch, out)
+        backward(products, _WHOLE.back_down, _WHOLE.back_along, _scratch(), out)
