@@ -15,7 +15,7 @@ from taylorboost import lanes
 from taylorboost.jit import inlined, kernel
 from taylorboost.vision import haar
 from taylorboost.vision.boxes import Boxes
-from taylorboost.vision.channels import CHANNELS, EDGES, LANES, Tables
+from taylorboost.vision.channels import CHANNELS, EDGES, LANES, Areas, Tables
 from taylorboost.vision.groups import GROUP, Places, gather_group
 
 Singles = NDArray[np.float32]
@@ -73,19 +73,22 @@ def _keep(
 
 @kernel
 def scan(
-    table: Tables, pitch: int, columns: int, rows: int, trees: tuple, stop: int,
+    table: Tables, pitch: int, areas: Areas, trees: tuple, stop: int,
     gains: Singles, starts: Places, places: Places, scores: Singles,
 ) -> int:  # fmt: skip
-    """Run the first trees on every window in place. Writes and counts the survivors."""
+    """Run the first trees on the windows that start in the areas. Writes and counts survivors."""
     count = int(np.int64(0))
     for i in range(GROUP):
         starts[i] = i
-    for row in range(rows):
-        for column in range(0, columns, GROUP):
-            at, real = row * CHANNELS * pitch + column, lanes.arange(GROUP) < columns - column
-            score = lanes.where(real, lanes.full(np.float32(0), GROUP), -np.inf)
-            score = _run_trees(table, at, trees, np.int64(0), stop, score, gains)
-            count = _keep(score, starts, at, count, places, scores)
+    for k in range(len(areas)):
+        top, left, columns = areas[k, 0], areas[k, 1], areas[k, 2]
+        for row in range(top, top + areas[k, 3]):
+            for column in range(0, columns, GROUP):
+                at = row * CHANNELS * pitch + left + column
+                real = lanes.arange(GROUP) < columns - column
+                score = lanes.where(real, lanes.full(np.float32(0), GROUP), -np.inf)
+                score = _run_trees(table, at, trees, np.int64(0), stop, score, gains)
+                count = _keep(score, starts, at, count, places, scores)
     return count
 
 

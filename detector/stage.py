@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import threading
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 
 from detector import cascade
 from detector.cascade import Singles
+from taylorboost.jit import kernel
 from taylorboost.vision import haar
-from taylorboost.vision.boxes import Boxes, centres
-from taylorboost.vision.channels import Tables, empty_tables, fill_tables, table_pitch
+from taylorboost.vision.boxes import Boxes
+from taylorboost.vision.channels import Areas, Tables, empty_tables, fill_tables, table_pitch
 from taylorboost.vision.groups import GROUP, Places, empty_group
 from taylorboost.vision.octaves import Octaves
 
@@ -34,6 +36,19 @@ class _Workspace(threading.local):
 _workspace = _Workspace()
 
 
+@kernel
+def _lay_grids(
+    boxes: Boxes, tilts: NDArray, columns: int, rows: int, width: float, height: float,
+    grids: NDArray,
+) -> None:  # fmt: skip
+    for i in range(len(boxes)):
+        box, grid, cos, sin = boxes[i], grids[i], math.cos(tilts[i]), math.sin(tilts[i])
+        across, down = box[2] / width, box[3] / height
+        grid[2], grid[3], grid[4], grid[5] = across * cos, across * sin, -down * sin, down * cos
+        grid[0] = box[0] + (box[2] - grid[2] * columns - grid[4] * rows) / 2
+        grid[1] = box[1] + (box[3] - grid[3] * columns - grid[5] * rows) / 2
+
+
 class Window(NamedTuple):
     """A grid of cells, with the object's box in its middle. All four are in cells."""
 
@@ -50,14 +65,8 @@ class Window(NamedTuple):
         tilts: NDArray | None = None,
     ) -> Tables:
         """With each box where the object belongs. Negative widths mirror; tilts are radians."""
-        steps, grids = boxes[:, 2:] / (self.width, self.height), np.zeros((len(boxes), 6))
-        grids[:, 2::3] = steps
-        if tilts is not None:
-            grids[:, 2::3] *= np.cos(tilts)[:, None]
-            grids[:, 3:5] = steps * np.sin(tilts)[:, None] * (1, -1)
-        grids[:, :2] = (
-            centres(boxes) - (grids[:, 2:4] * self.columns + grids[:, 4:] * self.rows) / 2
-        )
+        grids, tilts = np.empty((len(boxes), 6)), np.zeros(len(boxes)) if tilts is None else tilts
+        _lay_grids(np.ascontiguousarray(boxes, float), tilts, *self, grids)
         out = empty_tables(len(boxes), self.columns, self.rows) if out is None else out
         return fill_tables(octaves, grids, self.columns, self.rows, out)
 
@@ -117,16 +126,16 @@ class Stage:
         buffers = _workspace.group(*self.window[:2]), *_workspace.small, places, scores
         return cascade.sift(tables.ravel(), tables.shape[-1], count, self._grouped, first, *buffers)
 
-    def scan(self, table: Tables, columns: int, rows: int, places: Places, scores: Singles) -> int:
-        """Try so many windows of a table. Writes and counts the survivors' places and scores."""
+    def scan(self, table: Tables, areas: Areas, places: Places, scores: Singles) -> int:
+        """Try the windows that start in the areas. Writes and counts the survivors."""
         pitch, dense = table.shape[-1], min(DENSE_TREES, len(self.floors))
         trees, buffers = self._in_place(pitch), (*_workspace.small, places, scores)
-        count = cascade.scan(table.ravel(), pitch, columns, rows, trees, dense, *buffers)
+        count = cascade.scan(table.ravel(), pitch, areas, trees, dense, *buffers)
         return self._sift(table, count, dense, places, scores) if count else 0
 
     def score(self, tables: Tables, start: Singles | float = 0.0) -> Singles:
         """`start` plus the trees' sum in each table's one window; minus infinity if rejected."""
-        count, size = len(tables), int(np.prod(tables.shape[1:]))
+        count, size = len(tables), math.prod(tables.shape[1:])
         places, running = np.arange(count) * size, np.empty(count + GROUP, np.float32)
         running[:count], scores = start, np.full(count, -np.inf, np.float32)
         kept = self._sift(tables, count, 0, places, running)

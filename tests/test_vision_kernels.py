@@ -158,7 +158,7 @@ def test_scanning():
         for x in range(40)
     }
     places, scores = np.empty(300, np.int64), np.empty(300, np.float32)
-    count = stage.scan(table, 40, 6, places, scores)
+    count = stage.scan(table, np.array([[0, 0, 40, 6]]), places, scores)
     assert 0 < count < 240
     survivors = {place: score for place, score in expected.items() if score > -np.inf}
     assert dict(zip(places[:count], scores)) == pytest.approx(survivors, abs=1e-3)

@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from detector.pyramid import OVERHANG
+from detector.sheets import OVERHANG
 from detector.stage import Window
 from detector.training.material import Backdrop, Cutout
 from taylorboost.vision.boxes import Boxes, around, centres

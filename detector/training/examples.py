@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.pyramid import LEVEL_REACH, propose
+from detector.pyramid import propose
+from detector.sheets import LEVEL_REACH
 from detector.stage import Stage, Window
 from detector.training.augment import Variation, object_sheet, vary_backdrop
 from detector.training.material import Backdrop, Cutout

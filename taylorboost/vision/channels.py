@@ -1,5 +1,4 @@
-"""Integral images of grey, colour, edge and orientation channels,
- over a grid of cells laid anywhere on a picture.
+"""Integral images of grey, colour, edge and orientation channels, over any grid of cells.
 
 A cell is 2×2 samples, and holds 0..255 in each channel. A table is `[row, channel, column]`, in
 16 bits that wrap around: the sum of any rectangle of at most 257 cells still comes out right.
@@ -7,6 +6,7 @@ A cell is 2×2 samples, and holds 0..255 in each channel. A table is `[row, chan
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -17,6 +17,8 @@ from taylorboost.jit import inlined, kernel
 from taylorboost.vision.octaves import LANES, Octaves, octave_for, sample
 
 Tables = NDArray[np.uint16]
+Areas = NDArray[np.int64]
+"""Parts of one large table, each a table of its own: first row, first column, columns and rows."""
 
 GREY, BLUENESS, REDNESS, EDGES, FIRST_ORIENTATION = range(5)
 CHANNELS = 10
@@ -66,16 +68,17 @@ def _sample_line(
 
 @inlined
 def _add_cells(
-    table: Tables, row: int, channel: int, column: int, samples: lanes.Vector, offset: float
-) -> None:
+    table: Tables, row: int, channel: int, left: int, column: int,
+    samples: lanes.Vector, offset: float,
+) -> None:  # fmt: skip
     """Pool a run of samples that lie in both lines of a row of cells, and integrate them."""
     pooled = lanes.every(samples, 0, 2) + lanes.every(samples, 1, 2) + (offset + 0.5)
     cells = lanes.cast(
         lanes.cast(lanes.minimum(lanes.maximum(pooled, 0), 255), np.int32), np.uint16
     )
-    above, here = table[row, channel], table[row + 1, channel]
-    before = here[column - 1] - above[column - 1] if column else np.uint64(0)
-    lanes.store(here, column, lanes.running_sum(cells) + before + lanes.load(above, column, LANES))
+    above, here, at = table[row, channel], table[row + 1, channel], left + column
+    before = here[at - 1] - above[at - 1] if column else np.uint64(0)
+    lanes.store(here, at, lanes.running_sum(cells) + before + lanes.load(above, at, LANES))
 
 
 @inlined
@@ -101,15 +104,16 @@ def _fill(
     halvings: NDArray[np.uint8],
     layout: NDArray[np.int64],
     grids: NDArray[np.float64],
-    columns: int,
-    rows: int,
+    areas: Areas,
     orientations: NDArray[np.float32],
-    tables: Tables,
+    table: Tables,
     lines: NDArray[np.float32],
 ) -> None:
-    octaves, width = Octaves(original, halvings, layout), (columns + LANES) // LANES * LANES
+    octaves = Octaves(original, halvings, layout)
     for index in range(len(grids)):
-        grid, table = grids[index], tables[index]
+        grid, area = grids[index], areas[index]
+        top, left, columns, rows = area[0], area[1], area[2], area[3]
+        width = (columns + LANES) // LANES * LANES
         octave = octave_for(octaves, math.sqrt(abs(grid[2] * grid[5] - grid[3] * grid[4])) / 2)
         step = octave[3] / 2
         across_x, across_y, down_x, down_y = (
@@ -121,9 +125,9 @@ def _fill(
         # The samples begin one before the grid's corner, for the gradient.
         x = grid[0] * octave[3] - 0.5 - (across_x + down_x) / 2
         y = grid[1] * octave[3] - 0.5 - (across_y + down_y) / 2
-        for channel in range(tables.shape[2]):
-            for column in range(0, width, LANES):
-                lanes.store(table[0, channel], column, lanes.full(np.uint16(0), LANES))
+        for channel in range(table.shape[1]):
+            for column in range(left, left + width, LANES):
+                lanes.store(table[top, channel], column, lanes.full(np.uint16(0), LANES))
         for line in range(2 * rows + 2):
             start_x, start_y = x + line * down_x, y + line * down_y
             _sample_line(
@@ -131,7 +135,7 @@ def _fill(
             )
             if line < 3 or not line & 1:
                 continue
-            row = (line - 3) >> 1
+            row = top + ((line - 3) >> 1)
             above, upper = lines[(line - 3) & 3], lines[(line - 2) & 3]
             lower, below = lines[(line - 1) & 3], lines[line & 3]
             for column in range(0, width, LANES):
@@ -141,14 +145,38 @@ def _fill(
                         lower[channel], i, _PAIR
                     )
                     gain, offset = (0.25, 0.0) if channel == GREY else (COLOUR_GAIN / 4, 128.0)
-                    _add_cells(table, row, channel, column, both * gain, offset)
+                    _add_cells(table, row, channel, left, column, both * gain, offset)
                 first = _gradient(above[GREY], upper[GREY], lower[GREY], i)
                 second = _gradient(upper[GREY], lower[GREY], below[GREY], i)
-                _add_cells(table, row, np.int64(EDGES), column, first[2] + second[2], 0.0)
+                _add_cells(table, row, np.int64(EDGES), left, column, first[2] + second[2], 0.0)
                 gain = 1 / (1 - orientations[0, 3])
                 for k in range(len(orientations)):
                     both = (_along(first, orientations[k]) + _along(second, orientations[k])) * gain
-                    _add_cells(table, row, FIRST_ORIENTATION + k, column, both, 0.0)
+                    _add_cells(table, row, FIRST_ORIENTATION + k, left, column, both, 0.0)
+
+
+def fill_areas(
+    octaves: Octaves,
+    grids: NDArray[np.float64],
+    areas: Areas,
+    table: Tables,
+    orientations: NDArray[np.float32] = ORIENTATIONS,
+) -> None:
+    """Fill one area for each grid. An area takes `rows + 1` by `table_pitch(columns)` entries.
+
+    A grid is six numbers in pixels: its top left corner, a cell's step along a row, and a cell's
+    step down a column. Entry `[r, channel, c]` sums the cells above row r and left of column c,
+    plus an amount for each row that cancels in every rectangle.
+    """
+    lines = np.zeros((4, 3, 2 * table.shape[2] + LANES), np.float32)
+    _fill(*octaves, grids, areas, orientations, table, lines)
+
+
+@functools.lru_cache(maxsize=512)
+def _stacked(count: int, height: int, columns: int, rows: int) -> Areas:
+    areas = np.full((count, 4), (0, 0, columns, rows))
+    areas[:, 0] = height * np.arange(count)
+    return areas
 
 
 def fill_tables(
@@ -159,30 +187,17 @@ def fill_tables(
     tables: Tables,
     orientations: NDArray[np.float32] = ORIENTATIONS,
 ) -> Tables:
-    """Fill one table for each grid. The tables may be larger, and more, than needed.
-
-    A grid is six numbers in pixels: its top left corner, a cell's step along a row, and a cell's
-    step down a column. Entry `[r, channel, c]` sums the cells above row r and left of column c,
-    plus an amount for each row that cancels in every rectangle.
-    """
-    pitch = table_pitch(columns)
-    count, height, channels, width = tables.shape
+    """Fill one table for each grid. The tables may be larger, and more, than needed."""
+    count, height, channels, pitch = tables.shape
     if (
         count < len(grids)
         or height <= rows
-        or width < pitch
+        or pitch < table_pitch(columns)
         or channels != FIRST_ORIENTATION + len(orientations)
     ):
         raise ValueError("the tables are too small for the grids")
-    _fill(
-        *octaves,
-        grids,
-        columns,
-        rows,
-        orientations,
-        tables,
-        np.zeros((4, 3, 2 * pitch + LANES), np.float32),
-    )
+    areas = _stacked(len(grids), height, columns, rows)
+    fill_areas(octaves, grids, areas, tables.reshape(-1, channels, pitch), orientations)
     return tables[: len(grids)]
 
 
