@@ -43,9 +43,9 @@ def _zipped_four(tables: Tables, at: int, places: Places, first: int) -> lanes.V
 @inlined
 def gather_group(tables: Tables, pitch: int, places: Places, group: Tables) -> None:
     """Copy `GROUP` windows out of flat tables whose lines are `pitch` apart."""
-    for first in range(0, GROUP, 8):
-        for line in range(len(group)):
-            for column in range(0, group.shape[1], LANES):
+    for line in range(len(group)):
+        for column in range(0, group.shape[1], LANES):
+            for first in range(0, GROUP, 8):
                 at = line * pitch + column
                 eight = lanes.zipped(
                     _zipped_four(tables, at, places, first),
