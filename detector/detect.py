@@ -20,16 +20,17 @@ def run(args: argparse.Namespace) -> None:
     from detector.finding import Finding
     from detector.formats import FORMATS
     from taylorboost.batch import run_batch
+    from taylorboost.marking import Marking
     from taylorboost.sources import MEDIA_SUFFIXES, Sources
     from taylorboost.threads import thread_count
 
     threads, sources = thread_count(args.threads), Sources(args.inputs, MEDIA_SUFFIXES)
-    # Several pictures at a time use the cores better than one picture's tiles do.
+    # Several pictures at a time use the cores better than one picture's sheets do.
     one_by_one = (sources.is_single or args.show) and not args.scheduler
     detector = load_for_batch(args, sources, threads if one_by_one else 1)
     settings = args.min_size, args.max_size, args.threshold
-    marking = sources.copies(args.draw), sources.copies(args.blur), cli.window(args)
-    job = Finding(detector, sources, *settings, *marking, 1 if args.scheduler else threads)
+    marking = Marking.asked_for(args, sources)
+    job = Finding(detector, sources, *settings, marking, 1 if args.scheduler else threads)
     render = FORMATS[cli.chosen_format(args)]
     run_batch(job, sources, render, args.output, 1 if one_by_one else threads, args.scheduler)
 

@@ -13,14 +13,14 @@ from detector.detector import Detections, Detector
 from taylorboost.batch import Record
 from taylorboost.files import VIDEO_SUFFIXES
 from taylorboost.formats import rounded
-from taylorboost.sources import Copies, Sources
+from taylorboost.marking import Marking
+from taylorboost.sources import Sources
 from taylorboost.threads import stream
 from taylorboost.vision.drawing import colour_of, draw_box, hide
 from taylorboost.vision.images import Image, read_reduced, write_image
 
 if TYPE_CHECKING:
     from taylorboost.vision.video import Frame
-    from taylorboost.vision.window import Window
 
 
 def _record(name: str, size: tuple[int, ...], found: Detections, reduction: float = 1.0) -> Record:
@@ -37,17 +37,16 @@ def _record(name: str, size: tuple[int, ...], found: Detections, reduction: floa
 class Finding:
     detector: Detector
     sources: Sources
-    min_size: float | None = None
-    max_size: float | None = None
-    threshold: float | None = None
-    drawn: Copies | None = None
-    blurred: Copies | None = None
-    window: Window | None = None
-    video_threads: int = 1
+    min_size: float | None
+    max_size: float | None
+    threshold: float | None
+    marking: Marking
+    video_threads: int
 
     @property
     def fingerprint(self) -> str:
-        settings = self.min_size, self.max_size, self.threshold, self.drawn, self.blurred
+        copies = self.marking.drawn, self.marking.blurred
+        settings = self.min_size, self.max_size, self.threshold, *copies
         return f"detect {self.detector.fingerprint} {zlib.crc32(ascii(settings).encode())}"
 
     def __call__(self, name: str) -> Iterable[Record]:
@@ -59,21 +58,21 @@ class Finding:
         )
 
     def _picture(self, name: str, path: Path) -> Record:
-        shown = self.drawn or self.blurred or self.window
-        allowed = 1.0 if shown else self.detector.harmless_reduction(self.min_size, self.max_size)
+        marking = self.marking
+        allowed = 1.0 if marking else self.detector.harmless_reduction(self.min_size, self.max_size)
         image, reduction, size = read_reduced(path, allowed)
         found = self.detector.detect_reduced(
             image, reduction, self.min_size, self.max_size, self.threshold
         )
-        if self.blurred:
+        if marking.blurred:
             hide(hidden := image.copy(), found.boxes)
-            write_image(self.blurred.of(path), hidden)
-        if self.drawn or self.window:
+            write_image(marking.blurred.of(path), hidden)
+        if marking.drawn or marking.window:
             self._draw(found, image)
-        if self.drawn:
-            write_image(self.drawn.of(path), image)
-        if self.window:
-            self.window.present(image)
+        if marking.drawn:
+            write_image(marking.drawn.of(path), image)
+        if marking.window:
+            marking.window.present(image)
         return _record(name, size, found, reduction)
 
     def _draw(self, found: Detections, image: Image) -> None:
@@ -82,7 +81,6 @@ class Finding:
             draw_box(image, box, f"{label} {score:.2f}", colour_of(labels.index(label)))
 
     def _video(self, name: str, path: Path) -> Iterator[Record]:
-        from taylorboost.vision.playback import marked_output
         from taylorboost.vision.video import Clip
 
         clip, detector = Clip(path, self.video_threads), Detector(self.detector.models, threads=1)
@@ -90,15 +88,9 @@ class Finding:
         def detect(frame: Frame) -> tuple[Frame, Detections]:
             return frame, detector.detect(frame.image, self.min_size, self.max_size, self.threshold)
 
-        with (
-            marked_output(clip, self.drawn.of(path) if self.drawn else None, self.window) as draw,
-            marked_output(clip, self.blurred.of(path) if self.blurred else None) as blur,
-        ):
+        with self.marking.videos(clip, path) as (draw, blur):
             for frame, found in stream(detect, clip.with_progress(), self.video_threads):
                 draw(frame, functools.partial(self._draw, found))
                 blur(frame, functools.partial(hide, boxes=found.boxes))
-                yield _record(name, frame.image.shape[1::-1], found) | {
-                    "frame": frame.number,
-                    "time": round(frame.time, 4),
-                }
+                yield _record(name, frame.image.shape[1::-1], found) | frame.stamp
         clip.require_whole()

@@ -9,18 +9,10 @@ from pathlib import Path
 from taylorboost.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, check_outputs, files_in
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
-_KEPT_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".webp",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".mp4",
-    ".mov",
-    ".webm",
-}
+_KEPT_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
+_KEPT_SUFFIXES |= {".mp4", ".mov", ".webm"}
+_MARK = ".taylorboost-copies"
+"""Tells a later run that a folder among the inputs holds copies, which it may replace."""
 
 
 class Sources:
@@ -81,15 +73,15 @@ class Sources:
             if path.suffix.lower() in MEDIA_SUFFIXES:
                 raise ValueError(f"{target}: for several inputs, name a folder")
         roots = [Path(os.path.abspath(name)) for name in self._given]  # noqa: PTH100 (keeps links)
-        base = Path(
-            os.path.commonpath(
-                [r if r.is_dir() and not self.is_single else r.parent for r in roots]
-            )
-        )
-        copies = Copies(path, base)
+        folders = [root if root.is_dir() and not self.is_single else root.parent for root in roots]
+        copies = Copies(path, Path(os.path.commonpath(folders)))
         if any(path.is_relative_to(root.resolve()) for root in roots):
-            if path.is_dir() and next(files_in(path, MEDIA_SUFFIXES), None):
+            holds_media = path.is_dir() and next(files_in(path, MEDIA_SUFFIXES), None)
+            is_given = any(root.resolve().is_relative_to(path) for root in roots)
+            if holds_media and (is_given or not (path / _MARK).exists()):
                 raise ValueError(f"{target}: it holds inputs, which will not be overwritten")
+            path.mkdir(parents=True, exist_ok=True)
+            (path / _MARK).touch()
             self._skipped.append(path)
         elif path.is_dir():
             existing = (copy for name in self() if (copy := copies.of(Path(name))).exists())

@@ -71,3 +71,16 @@ def test_the_commands_formats_agree(tmp_path):
     table = csv.DictReader(io.StringIO(run("multi", CROWD, CROWD).out))
     assert [float(row["x"]) for row in table] == rows[:, 2].tolist() * 2
     assert refused(run("multi", CROWD, CROWD, "--format", "mot"), "one clip")
+
+
+def test_a_stopped_run_keeps_every_blurred_frame(tmp_path, monkeypatch):
+    frames, update = itertools.count(), MultiTracker.update
+
+    def update_until_stopped(tracker, image):
+        if next(frames) == 12:
+            raise KeyboardInterrupt
+        return update(tracker, image)
+
+    monkeypatch.setattr(MultiTracker, "update", update_until_stopped)
+    assert run("multi", CROWD, "--blur", tmp_path / "a.mp4").status == 130
+    assert len(list(Clip(tmp_path / "a.mp4"))) == 12

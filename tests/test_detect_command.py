@@ -105,6 +105,13 @@ def test_marked_copies_mirror_the_folder(album):
     assert (edge[:, 1] - edge[:, 2]).max() > 60
 
 
+def test_copies_among_the_inputs_are_replaced_by_the_next_run(album):
+    command = "detect", album, "--draw", album / "marked", "--format", "json"
+    first, second = run(*command), run(*command)
+    assert (second.status, second.records) == (0, first.records)
+    assert refused(run("detect", album / "marked", "--draw", album / "marked"), "overwritten")
+
+
 def test_large_sizes_let_the_decoder_shrink_and_keep_the_original_pixels(tmp_path):
     PIL.Image.open(PHOTO).resize((2880, 1600)).save(tmp_path / "a.jpg")
     [record] = run("detect", tmp_path / "a.jpg", "--min-size", 100, "--format", "json").records

@@ -11,13 +11,17 @@ from typing import Any
 from detector.detector import Detector
 from taylorboost.batch import Format, Record
 from taylorboost.formats import csv_line, json_lines, mot_line, rounded
-from taylorboost.sources import Copies, Sources
+from taylorboost.marking import Marking
+from taylorboost.sources import Sources
 from taylorboost.vision.drawing import hide
-from taylorboost.vision.playback import marked_output
-from taylorboost.vision.video import Clip
-from taylorboost.vision.window import Window
-from tracker.crowd import MultiTracker
+from taylorboost.vision.video import Clip, Frame
+from tracker.crowd import MultiTracker, Track
 from tracker.marking import Cover, Trails
+
+
+def _record(name: str, frame: Frame, tracks: list[Track]) -> Record:
+    rows = [t._asdict() | {"box": rounded(t.box), "score": round(t.score, 4)} for t in tracks]
+    return {"clip": name, **frame.stamp, "tracks": rows}
 
 
 @dataclass(frozen=True)
@@ -26,44 +30,28 @@ class Following:
     sources: Sources
     options: dict[str, Any]
     """For `MultiTracker`."""
-    drawn: Copies | None = None
-    blurred: Copies | None = None
-    window: Window | None = None
+    marking: Marking
 
     @property
     def fingerprint(self) -> str:
-        settings = ascii((self.options, self.drawn, self.blurred))
+        settings = ascii((self.options, self.marking.drawn, self.marking.blurred))
         return f"multi {self.detector.fingerprint} {zlib.crc32(settings.encode())}"
 
     def __call__(self, name: str) -> Iterator[Record]:
         path = self.sources.locate(name)
-        clip, tracker = (
-            Clip(path, self.detector.threads),
-            MultiTracker(self.detector, **self.options),
-        )
-        trails, cover = Trails(), Cover()
+        clip = Clip(path, self.detector.threads)
+        tracker, trails = MultiTracker(self.detector, **self.options), Trails()
         with (
-            marked_output(clip, self.drawn.of(path) if self.drawn else None, self.window) as draw,
-            marked_output(clip, self.blurred.of(path) if self.blurred else None) as blur,
+            self.marking.videos(clip, path) as (draw, blur),
+            Cover(lambda frame, boxes: blur(frame, functools.partial(hide, boxes=boxes))) as cover,
         ):
             for frame in clip.with_progress():
                 tracks = tracker.update(frame.image)
                 trails.add(tracks)
                 draw(frame, trails.draw)
-                for earlier, boxes in cover.add(frame, tracker, tracks) if self.blurred else ():
-                    blur(earlier, functools.partial(hide, boxes=boxes))
-                rows = [
-                    t._asdict() | {"box": rounded(t.box), "score": round(t.score, 4)}
-                    for t in tracks
-                ]
-                yield {
-                    "clip": name,
-                    "frame": frame.number,
-                    "time": round(frame.time, 4),
-                    "tracks": rows,
-                }
-            for earlier, boxes in cover.release():
-                blur(earlier, functools.partial(hide, boxes=boxes))
+                if self.marking.blurred:
+                    cover.add(frame, tracker, tracks)
+                yield _record(name, frame, tracks)
         clip.require_whole()
 
 
@@ -76,20 +64,10 @@ def _mot(records: Iterable[Record]) -> Iterator[str]:
 
 def _csv(records: Iterable[Record]) -> Iterator[str]:
     yield "clip,frame,time,id,x,y,w,h,score,label,detected"
-    for r in records:
-        for t in r["tracks"]:
-            yield csv_line(
-                [
-                    r["clip"],
-                    r["frame"],
-                    r["time"],
-                    t["id"],
-                    *t["box"],
-                    t["score"],
-                    t["label"],
-                    int(t["detected"]),
-                ]
-            )
+    for record in records:
+        when = record["clip"], record["frame"], record["time"]
+        for t in record["tracks"]:
+            yield csv_line([*when, t["id"], *t["box"], t["score"], t["label"], int(t["detected"])])
 
 
 FORMATS: dict[str, Format] = {"mot": _mot, "json": json_lines, "csv": _csv}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -40,12 +40,17 @@ class Cover:
     Frames come out a little late, so that an object is also hidden just before it was first found.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, emit: Callable[[Frame, Boxes], object]) -> None:
+        self._emit = emit
         self._waiting: deque[tuple[Frame, list[Boxes]]] = deque()
 
-    def add(
-        self, frame: Frame, tracker: MultiTracker, tracks: Iterable[Track]
-    ) -> Iterator[tuple[Frame, Boxes]]:
+    def __enter__(self) -> Cover:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._release(keep=0)
+
+    def add(self, frame: Frame, tracker: MultiTracker, tracks: Iterable[Track]) -> None:
         boxes = [
             each.box for each in tracker.trajectories if each.unseen <= _LINGER or each.is_carried
         ]
@@ -56,9 +61,9 @@ class Cover:
                 for age, (_, earlier) in enumerate(reversed(self._waiting), 1):
                     earlier.append(around(centres(each.box), each.box[2:] * (1 + 0.1 * age)))
         self._waiting.append((frame, boxes))
-        return self.release(keep=_LOOK_BACK)
+        self._release(keep=_LOOK_BACK)
 
-    def release(self, keep: int = 0) -> Iterator[tuple[Frame, Boxes]]:
+    def _release(self, keep: int) -> None:
         while len(self._waiting) > keep:
             frame, boxes = self._waiting.popleft()
-            yield frame, as_boxes(boxes)
+            self._emit(frame, as_boxes(boxes))

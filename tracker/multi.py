@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from taylorboost.batch import run_batch
     from taylorboost.files import VIDEO_SUFFIXES
+    from taylorboost.marking import Marking
     from taylorboost.sources import Sources
     from tracker.crowd import MultiTracker
     from tracker.following import FORMATS, Following
@@ -42,14 +43,7 @@ def run(args: argparse.Namespace) -> None:
     detector = load_for_batch(args, sources, 1 if args.scheduler else args.threads)
     options = following_options(args)
     MultiTracker(detector, **options)  # refuses bad options once, and not for each clip
-    job = Following(
-        detector,
-        sources,
-        options,
-        sources.copies(args.draw),
-        sources.copies(args.blur),
-        cli.window(args),
-    )
+    job = Following(detector, sources, options, Marking.asked_for(args, sources))
     run_batch(job, sources, FORMATS[chosen], args.output, 1, args.scheduler)
 
 

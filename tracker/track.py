@@ -101,8 +101,7 @@ def run(args: argparse.Namespace) -> None:
                 emit(step.frame, functools.partial(_draw, step))
                 if truth is not None:
                     score.add(step.box, truth_at(truth, step.frame))
-                when = {"frame": step.frame.number, "time": round(step.frame.time, 4)}
-                yield when | {
+                yield step.frame.stamp | {
                     "box": rounded(step.box),
                     "confidence": round(step.confidence, 4),
                     "ok": step.ok,

@@ -13,7 +13,7 @@ import numpy as np
 from detector.sheets import OVERHANG
 from detector.stage import Window
 from detector.training.material import Backdrop, Cutout
-from taylorboost.vision.boxes import Boxes, around, centres
+from taylorboost.vision.boxes import Boxes, around, centres, pixels_under
 from taylorboost.vision.images import Image
 
 _TO_GREY = np.tile([0.114, 0.587, 0.299], (3, 1))
@@ -100,12 +100,10 @@ def _pose(rng: np.random.Generator, variation: Variation, size: np.ndarray) -> n
 
 def _cover(canvas: Image, box: Boxes, backdrop: Image, rng: np.random.Generator) -> None:
     """Lay a piece of a backdrop over one side or corner of the object."""
-    angle, (width, height) = rng.uniform(0, 2 * math.pi), box[2:] * rng.uniform(0.35, 0.9, 2)
-    reach = box[2:] * rng.uniform(0.1, 0.35) + (width / 2, height / 2)
-    x, y = centres(box) + reach * (math.cos(angle), math.sin(angle)) - (width / 2, height / 2)
-    hidden = canvas[
-        max(int(y), 0) : max(int(y + height), 0), max(int(x), 0) : max(int(x + width), 0)
-    ]
+    angle, size = rng.uniform(0, 2 * math.pi), box[2:] * rng.uniform(0.35, 0.9, 2)
+    reach = box[2:] * rng.uniform(0.1, 0.35) + size / 2
+    middle = centres(box) + reach * (math.cos(angle), math.sin(angle))
+    hidden = canvas[pixels_under(around(middle, size))]
     spare = np.subtract(backdrop.shape[:2], hidden.shape[:2])
     if spare.min() > 0:
         top, left = rng.integers(spare)

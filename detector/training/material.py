@@ -15,7 +15,7 @@ import numpy as np
 
 from detector.scenes import Scene
 from taylorboost.threads import spans, stream
-from taylorboost.vision.boxes import Boxes, around, centres
+from taylorboost.vision.boxes import Boxes, around, centres, pixels_under
 from taylorboost.vision.images import Image, read_reduced
 
 CUTOUT_SIZE = 56
@@ -58,11 +58,9 @@ def _shrunk(image: Image, scale: float) -> tuple[Image, Boxes]:
 
 
 def _cut_out(image: Image, box: Boxes, is_grey: bool, is_crop: bool) -> Cutout:
-    x, y, width, height = around(centres(box), 2.2 * box[2:] + 2)
-    left, top = max(int(x), 0), max(int(y), 0)
-    region = image[top : int(y + height) + 1, left : int(x + width) + 1]
-    shrunk, factors = _shrunk(region, CUTOUT_SIZE / np.sqrt(box[2] * box[3]))
-    return Cutout(shrunk, (box - (left, top, 0, 0)) * factors, is_grey, is_crop)
+    rows, columns = pixels_under(around(centres(box), 2.2 * box[2:] + 2))
+    shrunk, factors = _shrunk(image[rows, columns], CUTOUT_SIZE / np.sqrt(box[2] * box[3]))
+    return Cutout(shrunk, (box - (columns.start, rows.start, 0, 0)) * factors, is_grey, is_crop)
 
 
 def _backdrops(image: Image, scene: Scene, scale: float, is_grey: bool) -> list[Backdrop]:

@@ -17,7 +17,15 @@ from scripts.benchmark import peers
 from scripts.benchmark.clocks import best_time
 from scripts.benchmark.detecting import collage, read_mot
 from scripts.pages import table
-from taylorboost.vision.boxes import area, around, as_boxes, centres, intersection, iou
+from taylorboost.vision.boxes import (
+    area,
+    around,
+    as_boxes,
+    centres,
+    intersection,
+    iou,
+    pixels_under,
+)
 from taylorboost.vision.drawing import HIDDEN_MARGIN
 from taylorboost.vision.video import Clip, Frame
 from tracker.crowd import MultiTracker
@@ -122,8 +130,7 @@ def _hide_and_move(task: Task, start: int) -> tuple[float, bool]:
             )
             image, box = np.roll(image, shift[::-1], (0, 1)), box + np.append(shift, (0, 0))
         elif number >= start:
-            x, y, width, height = around(centres(box), 1.3 * box[2:]).astype(int)
-            image[max(y, 0) : y + height, max(x, 0) : x + width] = np.median(image, axis=(0, 1))
+            image[pixels_under(around(centres(box), 1.3 * box[2:]))] = np.median(image, axis=(0, 1))
         ok, guess = tracker.update(image)
         oks.append(ok)
         found |= number >= start + 30 and ok and bool(iou(np.array(guess), box) > 0.3)
@@ -213,19 +220,20 @@ def mot_figures(link: Linker, clip: Path) -> list[float]:
 
 def _left_visible(clip: Path) -> list[float]:
     """The shares of people whom `--blur` leaves over half uncovered, in `detect` and in `multi`."""
-    rows, tracker, cover, missed = read_mot(clip), MultiTracker("pedestrian"), Cover(), ([], [])  # type: ignore[var-annotated]
+    rows, tracker = read_mot(clip), MultiTracker("pedestrian")
+    by_detect, by_multi = list[bool](), list[bool]()
 
     def count(frame: Frame, boxes: Any, into: list[bool]) -> None:
         people = rows[(rows[:, 0] == frame.number) & (rows[:, 6] > 0), 2:6]
         hidden = around(centres(boxes), boxes[:, 2:] * HIDDEN_MARGIN)
         into.extend(intersection(people[:, None], hidden).max(axis=1, initial=0) < area(people) / 2)
 
-    for frame in Clip(clip / "clip.mp4"):
-        for each in cover.add(frame, tracker, tracker.update(frame.image)):
-            count(*each, missed[1])
-        assert tracker.detections is not None
-        count(frame, tracker.detections[tracker.detections.scores >= 0.5].boxes, missed[0])
-    return [float(np.mean(each)) for each in missed]
+    with Cover(functools.partial(count, into=by_multi)) as cover:
+        for frame in Clip(clip / "clip.mp4"):
+            cover.add(frame, tracker, tracker.update(frame.image))
+            assert tracker.detections is not None
+            count(frame, tracker.detections[tracker.detections.scores >= 0.5].boxes, by_detect)
+    return [float(np.mean(by_detect)), float(np.mean(by_multi))]
 
 
 def crowds(data: Path) -> str:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -26,6 +29,15 @@ def clipped(boxes: Boxes, width: float, height: float) -> Boxes:
     corners = np.minimum(np.maximum(boxes[:, :2], 0), (width, height))
     ends = np.minimum(np.maximum(boxes[:, :2] + boxes[:, 2:], 0), (width, height))
     return np.concatenate([corners, ends - corners], axis=1)
+
+
+def pixels_under(box: Sequence[float] | Boxes) -> tuple[slice, slice]:
+    """The rows and columns of every pixel that a box touches."""
+    x, y, width, height = box
+    return (
+        slice(max(math.floor(y), 0), max(math.ceil(y + height), 0)),
+        slice(max(math.floor(x), 0), max(math.ceil(x + width), 0)),
+    )
 
 
 def area(boxes: Boxes) -> NDArray[np.float64]:

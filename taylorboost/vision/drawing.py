@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from taylorboost.vision.boxes import Boxes, around, centres
+from taylorboost.vision.boxes import Boxes, around, centres, pixels_under
 from taylorboost.vision.images import Image
 
 Colour = tuple[int, int, int]
@@ -66,8 +66,8 @@ def draw_ellipse(image: Image, centre: np.ndarray, half_axes: np.ndarray, colour
 def draw_heat(image: Image, values: np.ndarray, box: Sequence[float]) -> None:
     """Lay values in 0..1 over a box as colours, the more opaque the higher they are."""
     x, y, width, height = box
-    left, top = max(int(x), 0), max(int(y), 0)
-    region = image[top : max(int(y + height), 0), left : max(int(x + width), 0)]
+    rows, columns = pixels_under(box)
+    region, left, top = image[rows, columns], columns.start, rows.start
     if region.size:
         across, down = width / values.shape[1], height / values.shape[0]
         matrix = np.array([[across, 0, x - left + across / 2], [0, down, y - top + down / 2]])
@@ -82,9 +82,8 @@ def draw_heat(image: Image, values: np.ndarray, box: Sequence[float]) -> None:
 
 def hide(image: Image, boxes: Boxes) -> None:
     """Keep only a few mean colours of each box and its surround, so no detail can be restored."""
-    for x, y, width, height in around(centres(boxes), boxes[:, 2:] * HIDDEN_MARGIN):
-        left, top = max(int(x), 0), max(int(y), 0)
-        region = image[top : max(int(y + height) + 1, 0), left : max(int(x + width) + 1, 0)]
+    for box in around(centres(boxes), boxes[:, 2:] * HIDDEN_MARGIN):
+        region = image[pixels_under(box)]
         if region.size:
             means = cv2.resize(region, (_HIDDEN_BLOCKS,) * 2, interpolation=cv2.INTER_AREA)
             region[:] = cv2.resize(means, region.shape[1::-1])

@@ -26,6 +26,7 @@ _CODECS = {
     ),
 }
 _TICK = Fraction(1, 90_000)
+_BT601 = 6  # what PyAV converts to; untold, players would take a large video for BT.709
 _SOUND_THAT_FITS = {"aac": ("aac", "mp3", "mp3float"), "libopus": ("opus", "vorbis")}
 
 
@@ -75,6 +76,7 @@ class _Writer:
         self._tick = 1 / rate if suffix == ".avi" else _TICK  # AVI has only a fixed rate
         self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", self._tick
         self._stream.codec_context.thread_type = "AUTO"
+        self._stream.codec_context.colorspace = _BT601
         self.sound: _Sound | None = None
         self.last_tick, self._size = -1, (0, 0)
 

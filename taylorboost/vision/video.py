@@ -25,6 +25,11 @@ class Frame(NamedTuple):
     time: float
     """Seconds after the first frame."""
 
+    @property
+    def stamp(self) -> dict[str, float]:
+        """Its place in the clip, as results state it."""
+        return {"frame": self.number, "time": round(self.time, 4)}
+
 
 class Clip:
     """Iterate for its frames, of which only one is in memory at a time.
