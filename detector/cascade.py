@@ -33,7 +33,9 @@ def _run_trees(
     haar.prepare_gains(table, at, core, gains)
     last = leaves.shape[1] >> 1
     for tree in range(first, stop):
-        node, width, index = lanes.full(np.int16(0), GROUP), np.int64(1), tree * (2 * last - 1)
+        node = lanes.full(np.int16(0), GROUP)
+        width = np.int64(1)
+        index = tree * (2 * last - 1)
         while width < last:
             for k in range(width):
                 right = haar.response(table, at, lookups, index + k, gains) > lanes.item(
@@ -66,7 +68,8 @@ def _keep(
     survivors = lanes.bits(score > -np.inf)
     while survivors:
         i = lanes.lowest_bit(survivors)
-        places[count], scores[count] = origin + starts[i], lanes.lane(score, i)
+        places[count] = origin + starts[i]
+        scores[count] = lanes.lane(score, i)
         count, survivors = count + 1, survivors & (survivors - 1)
     return count
 
@@ -104,7 +107,8 @@ def sift(
     total = len(trees[4])
     while first < total and count:
         stop = 3 * first + 96
-        stop, kept = total if stop > total or count <= GROUP else stop, int(np.int64(0))
+        stop = total if stop > total or count <= GROUP else stop
+        kept = int(np.int64(0))
         for begin in range(0, count, GROUP):
             for i in range(GROUP):
                 starts[i] = places[begin + i if begin + i < count else begin]
@@ -141,14 +145,13 @@ def refine(
             power = CELL_POWERS[channel]
             scale = gain * gain if power == 2 else gain if power == 1 else np.float32(1)
             for row in range(len(regressor)):
-                effects, before = regressor[row, channel], lanes.full(np.uint16(0), LANES)
+                effects = regressor[row, channel]
+                before = lanes.full(np.uint16(0), LANES)
                 for column in range(0, effects.shape[1], LANES):
                     at = places[i] + row * down + channel * pitch + column
                     sums = lanes.load(table, at + down, LANES) - lanes.load(table, at, LANES)
-                    cells, before = (
-                        lanes.cast(sums - lanes.shifted(sums, before), np.float32) * scale,
-                        sums,
-                    )
+                    cells = lanes.cast(sums - lanes.shifted(sums, before), np.float32) * scale
+                    before = sums
                     x += cells * lanes.load(effects[0], column, LANES)
                     y += cells * lanes.load(effects[1], column, LANES)
                     wider += cells * lanes.load(effects[2], column, LANES)

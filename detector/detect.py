@@ -24,7 +24,8 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.sources import MEDIA_SUFFIXES, Sources
     from taylorboost.threads import thread_count
 
-    threads, sources = thread_count(args.threads), Sources(args.inputs, MEDIA_SUFFIXES)
+    threads = thread_count(args.threads)
+    sources = Sources(args.inputs, MEDIA_SUFFIXES)
     # Several pictures at a time use the cores better than one picture's sheets do.
     one_by_one = (sources.is_single or args.show) and not args.scheduler
     detector = load_for_batch(args, sources, threads if one_by_one else 1)

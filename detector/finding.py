@@ -83,7 +83,8 @@ class Finding:
     def _video(self, name: str, path: Path) -> Iterator[Record]:
         from taylorboost.vision.video import Clip
 
-        clip, detector = Clip(path, self.video_threads), Detector(self.detector.models, threads=1)
+        clip = Clip(path, self.video_threads)
+        detector = Detector(self.detector.models, threads=1)
 
         def detect(frame: Frame) -> tuple[Frame, Detections]:
             return frame, detector.detect(frame.image, self.min_size, self.max_size, self.threshold)

@@ -52,10 +52,8 @@ def _coco(records: Iterable[Record]) -> Iterator[str]:
             }
             yield "," * (number > 1) + json.dumps(image)
             for count, found in enumerate(record["detections"], count + 1):  # noqa: B020
-                box, category = (
-                    found["box"],
-                    categories.setdefault(found["label"], len(categories) + 1),
-                )
+                box = found["box"]
+                category = categories.setdefault(found["label"], len(categories) + 1)
                 entry = {"id": count, "image_id": number, "category_id": category, "bbox": box}
                 entry |= {"area": round(box[2] * box[3], 2), "iscrowd": 0, "score": found["score"]}
                 print("," * (count > 1) + json.dumps(entry), file=annotations)

@@ -42,7 +42,9 @@ def _place_boxes(
     k = 0
     for i in range(len(boxes)):
         row, column = places[i] // (CHANNELS * pitch), places[i] % pitch
-        while not (0 <= row - areas[k, 0] < areas[k, 3] and 0 <= column - areas[k, 1] < areas[k, 2]):
+        while not (
+            0 <= row - areas[k, 0] < areas[k, 3] and 0 <= column - areas[k, 1] < areas[k, 2]
+        ):
             k += 1
         cell = grids[k, 2]
         boxes[i, 0] = grids[k, 0] + (column - areas[k, 1] + (columns - width) / 2) * cell

@@ -80,7 +80,8 @@ def _pieces(
     tall = tuple((search.window.rows, search.window.height) for search in searches)
     for level in sorted(set().union(*levels)):
         # Levels are fixed, so that all models share them and `min_size` does not move them.
-        cell, active = 2 ** (level / LEVELS_PER_OCTAVE), tuple(level in each for each in levels)
+        cell = 2 ** (level / LEVELS_PER_OCTAVE)
+        active = tuple(level in each for each in levels)
         if height * width / cell**2 > MAX_CELLS:
             raise ValueError(f"min_size is too small for a picture of {width}×{height} pixels")
         for down in _cut(round(height / cell), tall, active, SHEET_ROWS - 1):

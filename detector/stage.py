@@ -42,7 +42,10 @@ def _lay_grids(
     grids: NDArray,
 ) -> None:  # fmt: skip
     for i in range(len(boxes)):
-        box, grid, cos, sin = boxes[i], grids[i], math.cos(tilts[i]), math.sin(tilts[i])
+        box = boxes[i]
+        grid = grids[i]
+        cos = math.cos(tilts[i])
+        sin = math.sin(tilts[i])
         across, down = box[2] / width, box[3] / height
         grid[2], grid[3], grid[4], grid[5] = across * cos, across * sin, -down * sin, down * cos
         grid[0] = box[0] + (box[2] - grid[2] * columns - grid[4] * rows) / 2
@@ -65,7 +68,8 @@ class Window(NamedTuple):
         tilts: NDArray | None = None,
     ) -> Tables:
         """With each box where the object belongs. Negative widths mirror; tilts are radians."""
-        grids, tilts = np.empty((len(boxes), 6)), np.zeros(len(boxes)) if tilts is None else tilts
+        grids = np.empty((len(boxes), 6))
+        tilts = np.zeros(len(boxes)) if tilts is None else tilts
         _lay_grids(np.ascontiguousarray(boxes, float), tilts, *self, grids)
         out = empty_tables(len(boxes), self.columns, self.rows) if out is None else out
         return fill_tables(octaves, grids, self.columns, self.rows, out)
@@ -129,20 +133,24 @@ class Stage:
     def scan(self, table: Tables, areas: Areas, places: Places, scores: Singles) -> int:
         """Try the windows that start in the areas. Writes and counts the survivors."""
         pitch, dense = table.shape[-1], min(DENSE_TREES, len(self.floors))
-        trees, buffers = self._in_place(pitch), (*_workspace.small, places, scores)
+        trees = self._in_place(pitch)
+        buffers = *_workspace.small, places, scores
         count = cascade.scan(table.ravel(), pitch, areas, trees, dense, *buffers)
         return self._sift(table, count, dense, places, scores) if count else 0
 
     def score(self, tables: Tables, start: Singles | float = 0.0) -> Singles:
         """`start` plus the trees' sum in each table's one window; minus infinity if rejected."""
         count, size = len(tables), math.prod(tables.shape[1:])
-        places, running = np.arange(count) * size, np.empty(count + GROUP, np.float32)
-        running[:count], scores = start, np.full(count, -np.inf, np.float32)
+        places = np.arange(count) * size
+        running = np.empty(count + GROUP, np.float32)
+        running[:count] = start
+        scores = np.full(count, -np.inf, np.float32)
         kept = self._sift(tables, count, 0, places, running)
         scores[places[:kept] // size] = running[:kept]
         return scores
 
     def refine(self, tables: Tables, places: Places, boxes: Boxes) -> None:
         """Move the boxes of the windows at these places in the tables onto their objects."""
-        pitch, regression = tables.shape[-1], (self._padded_regressor, self.regressor_bias)
+        pitch = tables.shape[-1]
+        regression = self._padded_regressor, self.regressor_bias
         cascade.refine(tables.ravel(), pitch, places, self._in_place(pitch)[1], *regression, boxes)

@@ -68,7 +68,8 @@ def verify(
     boxes, sums = _judge(octaves, view.verifier, candidates(view.proposer, *proposals), threads)
     scores = view.scores(sums)
     kept, boxes = merge(boxes, vote_weights(scores), _SAME_FIND)
-    sums, hopeful = sums[kept].astype(float), np.count_nonzero(scores[kept] > _HOPELESS)
+    sums = sums[kept].astype(float)
+    hopeful = np.count_nonzero(scores[kept] > _HOPELESS)
     if hopeful:
         boxes[:hopeful], sums[:hopeful] = _look_again(octaves, view, boxes[:hopeful], threads)
     return boxes, view.scores(sums - view.size_penalty(reduction * boxes[:, 3]))

@@ -44,7 +44,8 @@ class _Stumps:
 
     def __init__(self, task: Task, rule: str) -> None:
         self._binning = Binning.fit(task.distances, _BINS)
-        bins, count = self._binning.transform(task.distances), self._binning.bin_count
+        bins = self._binning.transform(task.distances)
+        count = self._binning.bin_count
         self.learners = [
             TreeLearner(bins, count, rule=rule, damping=0.25, features=words)
             for words in task.kinds
@@ -58,10 +59,8 @@ class _Stumps:
 
 def adaboost(task: Task) -> dict[float, Vote]:
     """With confidence-rated predictions."""
-    stumps, booster = (
-        _Stumps(task, "log-odds"),
-        Booster(Exponential(), "quad", task.labels, task.balance, tolerance=None),
-    )
+    stumps = _Stumps(task, "log-odds")
+    booster = Booster(Exponential(), "quad", task.labels, task.balance, tolerance=None)
     return {
         PAPER_ROUNDS: Vote.of(
             [stumps.row(*booster.step(each)) for each in stumps.learners * PAPER_ROUNDS]
@@ -80,7 +79,8 @@ def _softboost(task: Task, settings: tuple[float, ...], delta: float) -> dict[fl
 def quadboost(task: Task) -> dict[float, Vote]:
     """Small steps on lines, each the best of a few random words. With few photos and many words,
     such a broad vote does better than the best words do, and wrong labels sway it less."""
-    scaling, rng = Standardising.fit(task.distances), np.random.default_rng(task.seed)
+    scaling = Standardising.fit(task.distances)
+    rng = np.random.default_rng(task.seed)
     values, rows = scaling.transform(task.distances), []
     booster = Booster(Laplace(), "quad", task.labels, task.balance, learning_rate=_QUADBOOST_RATE)
     for index in range(max(QUADBOOST_ROUNDS)):

@@ -99,14 +99,10 @@ def sift(octaves: Octaves, regions: Regions) -> Singles:
 def opponent_angles(octaves: Octaves, regions: Regions) -> Singles:
     """A histogram of the angle between the two opponent colours' derivatives, by their strength."""
     blue, green, red = patches_of(octaves, regions)
-    red_green, yellow_blue = (
-        slopes((red - green) * 2**-0.5),
-        slopes((red + green - 2 * blue) * 6**-0.5),
-    )
-    starts, counts = (
-        ANGLE_BINS * np.arange(len(regions))[:, None, None],
-        np.zeros(len(regions) * ANGLE_BINS),
-    )
+    red_green = slopes((red - green) * 2**-0.5)
+    yellow_blue = slopes((red + green - 2 * blue) * 6**-0.5)
+    starts = ANGLE_BINS * np.arange(len(regions))[:, None, None]
+    counts = np.zeros(len(regions) * ANGLE_BINS)
     for first, second in zip(red_green, yellow_blue):
         # A derivative's sign only tells from which side the edge was crossed.
         turns = np.arctan2(first, second) * np.float32(1 / np.pi)

@@ -80,7 +80,8 @@ class Recognizer:
             raise ValueError(
                 f"{min(shared)} is given as both classes; training needs two different ones"
             )
-        photos, labels = with_it + without, np.repeat([1, -1], (len(with_it), len(without)))
+        photos = with_it + without
+        labels = np.repeat([1, -1], (len(with_it), len(without)))
         model, scores = training.fit(
             training.measure(photos, features, seed, threads), labels, booster, seed, threads
         )
@@ -104,7 +105,8 @@ class Recognizer:
             evidence = np.bincount(
                 vote.words, gains * (distances[vote.words] <= vote.thresholds), len(distances)
             )
-            regions, weights = [np.empty((0, 6))], list[np.ndarray]([np.empty(0)])
+            regions = [np.empty((0, 6))]
+            weights = list[np.ndarray]([np.empty(0)])
             for kind, each in vocabularies.items():
                 own, evidence = np.split(evidence, [len(each.words)])
                 words = np.argsort(-own)[: min(_DECIDING_REGIONS, np.count_nonzero(own > 0))]

@@ -33,10 +33,8 @@ BELL = np.exp(-2.5 * (_STEPS[1:-1] ** 2 + _STEPS[1:-1, None] ** 2)).astype(np.fl
 def _sample_patches(
     original: NDArray, halvings: NDArray, layout: NDArray, regions: Regions, patches: NDArray
 ) -> None:
-    octaves, steps = (
-        Octaves(original, halvings, layout),
-        (lanes.arange(LANES) + 0.5) * (2 / LANES) - 1,
-    )
+    octaves = Octaves(original, halvings, layout)
+    steps = (lanes.arange(LANES) + 0.5) * (2 / LANES) - 1
     for i in range(len(regions)):
         x, y, across_x, across_y, down_x, down_y = regions[i]
         pixels, height, width, scale = octave_for(
@@ -86,11 +84,9 @@ def blobs(image: Image) -> NDArray[np.float64]:
     level: NDArray = cv2.GaussianBlur(
         cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).astype(np.float32), (0, 0), 1.5
     )
-    sigmas, found, step = (
-        _FIRST_SIGMA * 2 ** (np.arange(_LEVELS + 2) / _LEVELS),
-        [np.empty((0, 4))],
-        1,
-    )
+    sigmas = _FIRST_SIGMA * 2 ** (np.arange(_LEVELS + 2) / _LEVELS)
+    found = [np.empty((0, 4))]
+    step = 1
     while min(level.shape) >= 12:
         levels = [level]
         for extra in np.sqrt(np.diff(sigmas**2)):
@@ -98,14 +94,13 @@ def blobs(image: Image) -> NDArray[np.float64]:
         strengths = [_hessian(*each) for each in zip(levels, sigmas)]
         nearby = [cv2.dilate(strength, np.ones((3, 3), np.uint8)) for strength in strengths]
         for k in range(1, _LEVELS + 1):
-            here, highest = strengths[k], cv2.max(cv2.max(nearby[k - 1], nearby[k]), nearby[k + 1])
+            here = strengths[k]
+            highest = cv2.max(cv2.max(nearby[k - 1], nearby[k]), nearby[k + 1])
             peaks = ((here >= highest) & (here > _LEAST_STRENGTH))[2:-2, 2:-2]
             y, x = np.array(np.divmod(np.flatnonzero(peaks), peaks.shape[1])) + 2
             at = here[y, x]
-            across, down = (
-                _top(here[y, x - 1], at, here[y, x + 1]),
-                _top(here[y - 1, x], at, here[y + 1, x]),
-            )
+            across = _top(here[y, x - 1], at, here[y, x + 1])
+            down = _top(here[y - 1, x], at, here[y + 1, x])
             sigma = sigmas[k] * 2 ** (
                 _top(strengths[k - 1][y, x], at, strengths[k + 1][y, x]) / _LEVELS
             )
@@ -114,7 +109,8 @@ def blobs(image: Image) -> NDArray[np.float64]:
                     [(x + across) * step + 0.5, (y + down) * step + 0.5, sigma * step, at]
                 )
             )
-        level, step = np.ascontiguousarray(levels[_LEVELS][::2, ::2]), 2 * step
+        level = np.ascontiguousarray(levels[_LEVELS][::2, ::2])
+        step = 2 * step
     rows = np.vstack(found)
     return rows[np.argsort(-rows[:, 3], kind="stable")[:MOST_BLOBS], :3]
 
@@ -123,7 +119,9 @@ def hessian_affine(image: Image, octaves: Octaves) -> Regions:
     """Stretch each blob's region until its gradients are alike in all directions."""
     found = blobs(image)
     # The shape is [[s, 0], [t, 1/s]]: its area is 1, and it keeps vertical lines vertical.
-    s, t, unsettled = np.ones(len(found)), np.zeros(len(found)), np.arange(len(found))
+    s = np.ones(len(found))
+    t = np.zeros(len(found))
+    unsettled = np.arange(len(found))
 
     def regions(chosen: NDArray, reach: float) -> Regions:
         sides = np.column_stack([s, t, 0 * s, 1 / s])[chosen] * (reach * found[chosen, 2:])

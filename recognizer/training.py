@@ -47,7 +47,8 @@ def measure(photos: Sequence[Any], features: str, seed: int, threads: int) -> Me
 
     No photo's descriptors are kept, so memory holds little more than the matrix.
     """
-    (kinds, find_words, count), rng = FEATURES[features], np.random.default_rng(seed)
+    kinds, find_words, count = FEATURES[features]
+    rng = np.random.default_rng(seed)
     sampled = np.sort(rng.permutation(len(photos))[:_SAMPLED_PHOTOS])
 
     def sample(index: int) -> list[Singles]:
@@ -140,10 +141,8 @@ def fit(
     vocabularies = {}
     for kind, each in measured.vocabularies.items():
         own = used < len(each.words)
-        vocabularies[kind], used = (
-            each._replace(words=each.words[used[own]]),
-            used[~own] - len(each.words),
-        )
+        vocabularies[kind] = each._replace(words=each.words[used[own]])
+        used = used[~own] - len(each.words)
     notes = {"booster": booster, "nu" if booster == "softboost" else "rounds": setting}
     notes |= {"photos": len(labels), "accuracy": balanced_accuracy(scores, labels)}
     spread = max(float(np.abs(scores).mean()), 1e-6)

@@ -29,7 +29,8 @@ class Vocabulary(NamedTuple):
 
     def distances(self, vectors: Singles) -> Singles:
         """From each word to the nearest of a photo's descriptors."""
-        points, closeness = self.embed(vectors), np.full(len(self.words), -1, np.float32)
+        points = self.embed(vectors)
+        closeness = np.full(len(self.words), -1, np.float32)
         for start in range(0, len(points), _BATCH):
             np.maximum(
                 closeness,
@@ -49,7 +50,8 @@ def from_examples(
     """The paper's: descriptors of the photos themselves. Also gives each one's sample."""
     vectors = np.vstack(samples)
     owners = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
-    chosen, length = np.sort(rng.permutation(len(vectors))[:count]), vectors.shape[1]
+    chosen = np.sort(rng.permutation(len(vectors))[:count])
+    length = vectors.shape[1]
     return Vocabulary(np.zeros(length, "f"), np.eye(length, dtype="f"), vectors[chosen]), owners[
         chosen
     ]

@@ -33,10 +33,8 @@ def room(width: int, height: int, seed: int = 0) -> Image:
     for shelf in range(height // 4, height + 1, height // 4):
         x = 0
         while x < width:
-            thick, tall = (
-                int(rng.integers(height // 50, height // 18)),
-                int(rng.uniform(0.11, 0.2) * height),
-            )
+            thick = int(rng.integers(height // 50, height // 18))
+            tall = int(rng.uniform(0.11, 0.2) * height)
             if rng.random() < 0.7:
                 cv2.rectangle(
                     image, (x, shelf - tall, thick, tall), rng.integers(70, 190, 3).tolist(), -1

@@ -37,7 +37,8 @@ class Journal:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._file = self._path.open("a+b")
         self._file.seek(0)
-        heading, found = _HEADING + fingerprint.encode() + b"\n", self._file.readline(1000)
+        heading = _HEADING + fingerprint.encode() + b"\n"
+        found = self._file.readline(1000)
         if not (found.startswith(_HEADING) or _HEADING.startswith(found)):
             self._file.close()
             raise ValueError(

@@ -22,7 +22,8 @@ def multiply_into(
         for row in range(0, rows, 4):
             a = b = c = d = lanes.full(np.float32(0), WIDTH)
             for k in range(inner):
-                line, at = lanes.load(right, k * columns + column, WIDTH), row * inner + k
+                line = lanes.load(right, k * columns + column, WIDTH)
+                at = row * inner + k
                 a = lanes.multiply_add(line, lanes.repeat(left, at, WIDTH), a)
                 b = lanes.multiply_add(line, lanes.repeat(left, at + inner, WIDTH), b)
                 c = lanes.multiply_add(line, lanes.repeat(left, at + 2 * inner, WIDTH), c)

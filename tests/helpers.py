@@ -84,7 +84,9 @@ def badge():
 
 
 def badge_scene(seed, sizes=((36, 36),), shape=(160, 220)):
-    rng, image, boxes = np.random.default_rng(seed), texture(*shape, seed, 14) // 2 + 50, []
+    rng = np.random.default_rng(seed)
+    image = texture(*shape, seed, 14) // 2 + 50
+    boxes = []
     for index, size in enumerate(sizes):
         width, height = np.rint(np.multiply(size, rng.uniform(0.85, 1.2)))
         room = shape[1] // len(sizes)

@@ -127,10 +127,22 @@ def test_every_format_gives_the_same_boxes(folder, writer):
 @pytest.mark.parametrize("writer", WRITERS)
 def test_damaged_files_give_sound_boxes_or_a_clear_error(folder, writer):
     rng, path = np.random.default_rng(0), writer(folder)
-    whole, pieces = (
-        path.read_bytes(),
-        [b"", b"\0", b"\xff", b"-", b"1e99", b"nan", b'"', b",", b"\n", b"<", b"{", b"null", b" "],
-    )
+    whole = path.read_bytes()
+    pieces = [
+        b"",
+        b"\0",
+        b"\xff",
+        b"-",
+        b"1e99",
+        b"nan",
+        b'"',
+        b",",
+        b"\n",
+        b"<",
+        b"{",
+        b"null",
+        b" ",
+    ]
     for _ in range(120):
         start = rng.integers(len(whole))
         path.write_bytes(

@@ -42,13 +42,17 @@ def naive_tree(x, g, w, depth, damping, with_missing):
 @pytest.mark.parametrize("order", ["quad", "grad"])
 @pytest.mark.parametrize(("depth", "missing"), [(1, False), (2, True), (3, False), (3, True)])
 def test_trees_equal_an_exhaustive_search(order, depth, missing):
-    (x, y), rng, loss = table(depth), np.random.default_rng(1), Laplace()
-    start, importance = rng.normal(0, 1, len(y)), rng.uniform(0.2, 3, len(y))
+    x, y = table(depth)
+    rng = np.random.default_rng(1)
+    loss = Laplace()
+    start = rng.normal(0, 1, len(y))
+    importance = rng.uniform(0.2, 3, len(y))
     booster = Booster(loss, order, y, importance, start, tolerance=None)
     booster.step(
         TreeLearner(padded(x.T, np.uint8), 16, depth=depth, damping=2, has_missing=missing)
     )
-    g, w = y * loss.slope(y * start), loss.curvature(y * start) if order == "quad" else 1
+    g = y * loss.slope(y * start)
+    w = loss.curvature(y * start) if order == "quad" else 1
     expected = naive_tree(x, g * importance, w * importance, depth, 2, missing)
     assert booster.scores - start == pytest.approx(expected, abs=1e-4)
 
@@ -69,10 +73,8 @@ def test_lines_equal_weighted_least_squares():
 @pytest.mark.parametrize("name", [name for name in LOSSES if name != "tangent"])
 def test_the_line_search_finds_the_minimum_and_the_risk_never_rises(name, order):
     (x, y), loss = table(2), LOSSES[name](0.7)
-    booster, learner = (
-        Booster(loss, order, y, tolerance=1e-3),
-        TreeLearner(padded(x.T, np.uint8), 16, depth=2),
-    )
+    booster = Booster(loss, order, y, tolerance=1e-3)
+    learner = TreeLearner(padded(x.T, np.uint8), 16, depth=2)
     for _ in range(25):
         before, risk = booster.scores.astype(float), booster.risk()
         booster.step(learner)
@@ -150,10 +152,8 @@ def test_named_algorithms_equal_their_textbook_versions(textbook, options):
         "l2_regularization": 0,
         "fit_intercept": False,
     }
-    model, f = (
-        TaylorBoostClassifier(n_estimators=12, **plain, **options).fit(x, y),
-        np.zeros(len(y)),
-    )
+    model = TaylorBoostClassifier(n_estimators=12, **plain, **options).fit(x, y)
+    f = np.zeros(len(y))
     for ours in model.staged_decision_function(x):
         f = f + textbook(x, y, f)
         assert ours == pytest.approx(f, abs=2e-4)

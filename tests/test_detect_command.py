@@ -146,17 +146,13 @@ def test_video_is_detected_frame_by_frame():
 def test_blurred_video_keeps_sound_and_timing_but_no_location(
     faces, tmp_path, command, codec, suffix
 ):
-    source, copy, times = (
-        tmp_path / "a.mov",
-        tmp_path / f"b.{suffix}",
-        [0, 1, 2, 5, 6, 9, 20, 21, 30],
-    )
+    source = tmp_path / "a.mov"
+    copy = tmp_path / f"b.{suffix}"
+    times = [0, 1, 2, 5, 6, 9, 20, 21, 30]
     with av.open(source, "w") as container:
         container.metadata["location"] = "+48.8577+002.2950/"
-        video, sound = (
-            container.add_stream("libx264", 30, width=640, height=360),
-            container.add_stream(codec, 48_000),
-        )
+        video = container.add_stream("libx264", 30, width=640, height=360)
+        sound = container.add_stream(codec, 48_000)
         for tick, frame in zip(times, Clip(CROWD)):
             (picture := av.VideoFrame.from_ndarray(frame.image, format="bgr24")).pts = tick
             container.mux(video.encode(picture))
@@ -248,7 +244,8 @@ def test_a_killed_run_goes_on_with_no_row_lost_or_doubled(archive, tmp_path):
 
 def test_a_cluster_gives_the_same_though_a_worker_is_killed(archive, tmp_path):
     distributed = pytest.importorskip("distributed")
-    output, start = tmp_path / "out.csv", [sys.executable, "-m", "distributed.cli.dask_worker"]
+    output = tmp_path / "out.csv"
+    start = [sys.executable, "-m", "distributed.cli.dask_worker"]
     with distributed.LocalCluster(
         n_workers=0,
         host="127.0.0.1",

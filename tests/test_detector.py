@@ -61,7 +61,8 @@ def test_sizes_select_and_enlarge(faces, photo):
     "margins", [(0, 0, 0, 0), (0, 0, 200, 150), (80, 100, 0, 0), (-8, 40, 90, 90)]
 )
 def test_a_face_at_the_border_or_filling_the_frame(faces, photo, margins):
-    (x, y, width, height), (left, top, right, bottom) = FACES[0].astype(int), margins
+    x, y, width, height = FACES[0].astype(int)
+    left, top, right, bottom = margins
     part = photo[y - top : y + height + bottom, x - left : x + width + right]
     found = faces.detect(part)
     assert best_overlaps([left, top, width, height], found.boxes)[0] > 0.6
@@ -81,10 +82,8 @@ def test_nothing_to_find(faces, shape):
 
 
 def test_odd_shapes_and_sizes_give_boxes_inside_the_picture():
-    rng, detector = (
-        np.random.default_rng(0),
-        Detector.load(["face", "car", "pedestrian"], threads=2),
-    )
+    rng = np.random.default_rng(0)
+    detector = Detector.load(["face", "car", "pedestrian"], threads=2)
     for seed in range(60):
         height, width = np.exp(rng.uniform(0, 6.3, 2)).astype(int)
         found = detector.detect(
@@ -107,7 +106,8 @@ def boxes_on_two_threads(_=None):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_threads_and_forks_change_nothing(faces):
-    alone, shared = faces.detect(PHOTO, threshold=0).boxes.tolist(), Detector.load(threads=3)
+    alone = faces.detect(PHOTO, threshold=0).boxes.tolist()
+    shared = Detector.load(threads=3)
     with ThreadPoolExecutor(6) as pool:
         assert (
             list(pool.map(lambda _: shared.detect(PHOTO, threshold=0).boxes.tolist(), range(24)))
@@ -145,11 +145,9 @@ def test_a_saved_model_opens_whole(faces, tmp_path):
 
 
 def test_damaged_model_files_are_refused_or_harmless(faces, tmp_path):
-    rng, whole, path = (
-        np.random.default_rng(0),
-        (SHIPPED / "face.npz").read_bytes(),
-        tmp_path / "model.npz",
-    )
+    rng = np.random.default_rng(0)
+    whole = (SHIPPED / "face.npz").read_bytes()
+    path = tmp_path / "model.npz"
     for trial in range(40):
         damaged, place = bytearray(whole), rng.integers(1, len(whole))
         damaged[place] ^= 1 << rng.integers(8)

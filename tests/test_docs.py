@@ -41,10 +41,8 @@ def test_ci_runs_the_readmes_test_command():
 
 def test_a_measured_table_replaces_only_its_own_section(tmp_path, monkeypatch):
     monkeypatch.setattr(pages, "DOCS", tmp_path)
-    page, text = (
-        tmp_path / "page.md",
-        "<!-- a -->\n{}<!-- end -->\nkept\n<!-- b -->\n<!-- end -->\n",
-    )
+    page = tmp_path / "page.md"
+    text = "<!-- a -->\n{}<!-- end -->\nkept\n<!-- b -->\n<!-- end -->\n"
     page.write_text(text.format(""))
     for table in ("first", "second"):
         pages.put("a", table)

@@ -175,11 +175,9 @@ def test_a_slow_reader_gets_only_the_newest_frames():
 def test_an_unplugged_camera(monkeypatch):
     class Camera:
         frames = iter([(True, np.zeros((9, 9, 3), np.uint8))] * 2 + [(False, None)])
-        isOpened, read, release = (
-            (lambda _: True),
-            (lambda self: next(self.frames)),
-            (lambda _: None),
-        )
+        isOpened = lambda _: True
+        read = lambda self: next(self.frames)
+        release = lambda _: None
 
     monkeypatch.setattr("cv2.VideoCapture", lambda _: Camera())
     with (

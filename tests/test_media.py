@@ -28,11 +28,9 @@ def difference(first, second):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_every_orientation_comes_out_upright(tmp_path, suffix, orientation):
     pillow_heif.register_heif_opener()
-    picture, exif, path = (
-        PIL.Image.fromarray(PICTURE[..., ::-1]),
-        PIL.Image.Exif(),
-        tmp_path / f"a.{suffix}",
-    )
+    picture = PIL.Image.fromarray(PICTURE[..., ::-1])
+    exif = PIL.Image.Exif()
+    path = tmp_path / f"a.{suffix}"
     exif[0x0112], turn = orientation, STORED_AS[orientation - 1]
     (picture if turn is None else picture.transpose(turn)).save(
         path, exif=exif.tobytes(), quality=95 if suffix != "tif" else None
@@ -107,7 +105,8 @@ def test_an_interrupted_recording_plays(tmp_path):
 @pytest.mark.parametrize("turns", range(4))
 def test_rotation_tags(tmp_path, turns):
     with av.open(path := tmp_path / "a.mov", "w") as container:
-        stored, stream = np.rot90(PICTURE, -turns).copy(), container.add_stream("libx264")
+        stored = np.rot90(PICTURE, -turns).copy()
+        stream = container.add_stream("libx264")
         stream.height, stream.width = stored.shape[:2]
         stream.set_display_rotation(90 * turns)
         container.mux(

@@ -14,7 +14,8 @@ PICTURE = texture(360, 480, grain=14)
 
 
 def photo(seed, has_badge):
-    rng, image = np.random.default_rng(seed), texture(180, 240, seed, 25) // 2 + 60
+    rng = np.random.default_rng(seed)
+    image = texture(180, 240, seed, 25) // 2 + 60
     box = [*rng.uniform(5, 110, 2), 60, 60]
     return pasted(image, badge(), box) if has_badge else image, box
 
@@ -103,10 +104,8 @@ def test_a_photo_neither_flatters_its_words_nor_offers_them_when_held_out():
 def test_each_booster_learns_and_its_file_opens_whole(folders, tmp_path, booster, features):
     trained = Recognizer.train(*folders, booster=booster, features=features)
     trained.save(tmp_path / "model.npz")
-    loaded, tests = (
-        Recognizer.load(tmp_path / "model.npz"),
-        [photo(seed, seed % 2)[0] for seed in range(100, 120)],
-    )
+    loaded = Recognizer.load(tmp_path / "model.npz")
+    tests = [photo(seed, seed % 2)[0] for seed in range(100, 120)]
     assert sum(loaded.predict(image).present == seed % 2 for seed, image in enumerate(tests)) >= 16
     assert loaded.predict(tests[0]).score == trained.predict(tests[0]).score
     for blank in (np.zeros((1, 1), np.uint8), np.full((90, 4000, 3), 200, np.uint8)):

@@ -16,7 +16,8 @@ from tracker.appearance import Appearance
 from tracker.features import Pose
 from tracker.truth import Score, read_truth
 
-GROUND, THING = texture(300, 400, 1, 16) // 2 + 40, texture(60, 60, 2, 9)
+GROUND = texture(300, 400, 1, 16) // 2 + 40
+THING = texture(60, 60, 2, 9)
 
 
 def frame_with(box, ground=GROUND):
@@ -111,16 +112,15 @@ def test_a_hidden_object_is_lost_unlearned_and_found_elsewhere(hidden):
 
 
 def test_init_starts_afresh_and_threads_change_nothing():
-    boxes, used = (
-        np.array([[50, 60, 20, 20]] * 4 + [[900, 0, 20, 20]] * 12 + [[300, 200, 20, 20]] * 9),
-        Tracker(threads=3),
-    )
+    boxes = np.array([[50, 60, 20, 20]] * 4 + [[900, 0, 20, 20]] * 12 + [[300, 200, 20, 20]] * 9)
+    used = Tracker(threads=3)
     follow(boxes[::-1], used)
     assert (follow(boxes, used)[1] == follow(boxes, Tracker(threads=1))[1]).all()
 
 
 def test_windows_looked_at_together_score_as_they_do_alone():
-    frame, poses = frame_with([50, 60, 40, 40]), [Pose(x, 80, 40, 40) for x in range(400)]
+    frame = frame_with([50, 60, 40, 40])
+    poses = [Pose(x, 80, 40, 40) for x in range(400)]
     look = Appearance(frame, poses[70], *choose("laplace", None), "boosted").look
     alone, together = (
         run_all(lambda pose: look(frame, pose).scores.tobytes(), poses, threads)
@@ -162,7 +162,8 @@ def test_random_frames_and_boxes_give_finite_boxes():
 
 
 def test_memory_is_flat():
-    frames, tracker = [frame_with([50 + x, 60, 40, 40]) for x in (0, 2)], Tracker()
+    frames = [frame_with([50 + x, 60, 40, 40]) for x in (0, 2)]
+    tracker = Tracker()
     tracker.init(frames[0], (50, 60, 40, 40))
     tracemalloc.start()
     sizes = []
@@ -195,7 +196,8 @@ def test_truth_files_read_alike(tmp_path, name, text):
 
 
 def test_damaged_truth_gives_sound_boxes_or_a_clear_error(tmp_path):
-    rng, whole = np.random.default_rng(0), b"x,y,w,h\n" + b"10.5,20,30,40\n" * 4
+    rng = np.random.default_rng(0)
+    whole = b"x,y,w,h\n" + b"10.5,20,30,40\n" * 4
     for _ in range(300):
         damaged = np.frombuffer(whole, np.uint8).copy()
         damaged[rng.integers(len(whole), size=2)] = rng.choice(list(b'\0\xff-e,\n"; 9'), 2)

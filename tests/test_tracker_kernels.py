@@ -32,7 +32,10 @@ def test_maps():
 
 
 def test_the_template_solves_its_least_squares_problem():
-    template, design, wanted, shares = Template(5, 3, 0.2, 0.05), [], [], (0.7, 0.3)
+    template = Template(5, 3, 0.2, 0.05)
+    design = []
+    wanted = []
+    shares = 0.7, 0.3
     rows, columns = 2 * np.rint(np.array([3, 5]) / 2 + 1).astype(int) + 1
     for seed, (rate, across, down) in enumerate([(1.0, 0.0, 0.0), (0.3, 1.4, -2.0)]):
         maps = pooled(window(seed))[0]

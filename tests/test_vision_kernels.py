@@ -63,10 +63,8 @@ def test_channels(grid, columns, orientations):
 def test_coarse_grids_sample_a_halved_picture():
     half = cv2.resize(IMAGE, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     box = np.array([[20.0, 10, 35, 25]])
-    coarse, fine = (
-        WINDOW.tables(build_octaves(IMAGE), box),
-        WINDOW.tables(build_octaves(half), box / 2),
-    )
+    coarse = WINDOW.tables(build_octaves(IMAGE), box)
+    fine = WINDOW.tables(build_octaves(half), box / 2)
     assert (channels.cell_values(coarse, 9) == channels.cell_values(fine, 9)).all()
 
 
@@ -124,7 +122,8 @@ def test_haar_responses(windows):
     _, tables, cells = windows
     features = haar.random_features(np.random.default_rng(0), 200, 9, 7, range(10))
     expected = np.array([[naive_response(each, feature) for each in cells] for feature in features])
-    responses, chosen = Responses(tables, features, WINDOW.core), np.arange(70)
+    responses = Responses(tables, features, WINDOW.core)
+    chosen = np.arange(70)
     assert responses.values(chosen) == pytest.approx(expected, rel=1e-5)
     bins, low, step = responses.binned(chosen, 64, 64, threads=2)
     places = (expected - low[:, None]) / step[:, None]
@@ -189,7 +188,8 @@ def test_merging(inside):
         if was_free and not within[list(expected)].any():
             claimed = free & (within | (iou(boxes, boxes[i]) > 0.4))
             voters = (claimed & (iou(boxes, boxes[i]) > 0.5)) | (np.arange(300) == i)
-            expected[i], free[claimed] = np.average(boxes[voters], 0, weights[voters]), False
+            expected[i] = np.average(boxes[voters], 0, weights[voters])
+            free[claimed] = False
     kept, means = merge(boxes, weights, 0.4, inside)
     assert kept.tolist() == list(expected)
     assert means == pytest.approx(np.array(list(expected.values())))

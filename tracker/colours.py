@@ -68,11 +68,9 @@ def _look_up(colours: Colours, shares: Singles, prior: float, likelihoods: Singl
     for row in range(CELLS):
         for column in range(CELLS):
             colour = colours[row, column]
-            first, second, surround = (
-                shares[0, colour],
-                shares[1, colour],
-                shares[2, colour] + 2 * prior,
-            )
+            first = shares[0, colour]
+            second = shares[1, colour]
+            surround = shares[2, colour] + 2 * prior
             first, second = first + prior, second + prior
             likelihoods[0, row, column] = (first + second) / (first + second + 2 * surround)
             likelihoods[1, row, column] = first / (first + second / 2 + surround)
@@ -126,4 +124,6 @@ class ColourModel:
             multiply(multiply(rows, likelihoods[which]), columns)
             for which, rows, columns in self._means
         )
-        out[0], out[1], out[2] = inner, inner - outer, np.sqrt(first * second)
+        out[0] = inner
+        out[1] = inner - outer
+        out[2] = np.sqrt(first * second)

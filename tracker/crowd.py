@@ -64,7 +64,9 @@ class MultiTracker:
         self._method = choose(loss, order)
         self._sizes, self._every = (min_size, max_size), detect_every
         self._threshold = self.detector.models[0].threshold if threshold is None else threshold
-        self._numbers, self._frames, self._shape = itertools.count(1), 0, (0, 0, 0)
+        self._numbers = itertools.count(1)
+        self._frames = 0
+        self._shape = 0, 0, 0
         self.trajectories: list[Trajectory] = []
         self.detections: Detections | None = None
         """What the detector found in the last frame, if it ran; weak detections too."""
@@ -75,7 +77,9 @@ class MultiTracker:
         if self._frames and image.shape != self._shape:
             sizes = "{}×{} to {}×{}".format(*self._shape[1::-1], *image.shape[1::-1])
             raise ValueError(f"the frame size changed from {sizes}")
-        self._shape, self._frames, self.detections = image.shape, self._frames + 1, None
+        self._shape = image.shape
+        self._frames = self._frames + 1
+        self.detections = None
         run_all(
             lambda each: each.predict(image, MOST_CARRIED * self._every), self.trajectories, threads
         )
@@ -112,7 +116,8 @@ class MultiTracker:
 
     def _assign(self, image: Image, found: Detections) -> None:
         signatures = np.array([colour_signature(image, box) for box in found.boxes])
-        free, strong = np.ones(len(found), bool), found.scores >= self._threshold
+        free = np.ones(len(found), bool)
+        strong = found.scores >= self._threshold
         waiting = [each for each in self.trajectories if not each.by_hand]
         # Sure detections choose first, and established tracks before new ones.
         for offered, established in ((strong, True), (~strong, True), (strong, False)):

@@ -88,7 +88,8 @@ class Surroundings:
         part = frame[top : top + rows * reduction, left : left + columns * reduction]
         if reduction > 1:
             part = cv2.resize(part, (columns, rows))
-        self._octaves, self._frame = build_octaves(to_bgr(part), 1.0), (left, top, float(reduction))
+        self._octaves = build_octaves(to_bgr(part), 1.0)
+        self._frame = left, top, float(reduction)
 
     def tables(
         self, pose: Pose, across: float, down: float, points: int, changes: NDArray
@@ -112,7 +113,9 @@ def _lay_grids(
     left: int, top: int, reduction: float, changes: NDArray, grids: NDArray,
 ) -> None:  # fmt: skip
     for i in range(len(grids)):
-        grid, cos, sin = grids[i], math.cos(angle + changes[i, 2]), math.sin(angle + changes[i, 2])
+        grid = grids[i]
+        cos = math.cos(angle + changes[i, 2])
+        sin = math.sin(angle + changes[i, 2])
         across, down = width * changes[i, 0] / reduction, height * changes[i, 1] / reduction
         grid[2], grid[3], grid[4], grid[5] = across * cos, across * sin, -down * sin, down * cos
         grid[0] = (x - left) / reduction - (grid[2] + grid[4]) * cells / 2
@@ -149,10 +152,8 @@ def _pool(
             )
         for row in range(side - 1):
             for column in range(0, side, _RUN):
-                at, real = (
-                    origin + 2 * row * down + 2 * column,
-                    lanes.arange(_RUN) < side - 1 - column,
-                )
+                at = origin + 2 * row * down + 2 * column
+                real = lanes.arange(_RUN) < side - 1 - column
                 around = lanes.full(np.float32(0), _RUN)
                 for k in range(9):
                     around += lanes.load(edges[row + k // 3], column + k % 3, _RUN)

@@ -40,7 +40,8 @@ class Following:
     def __call__(self, name: str) -> Iterator[Record]:
         path = self.sources.locate(name)
         clip = Clip(path, self.detector.threads)
-        tracker, trails = MultiTracker(self.detector, **self.options), Trails()
+        tracker = MultiTracker(self.detector, **self.options)
+        trails = Trails()
         with (
             self.marking.videos(clip, path) as (draw, blur),
             Cover(lambda frame, boxes: blur(frame, functools.partial(hide, boxes=boxes))) as cover,

@@ -55,7 +55,9 @@ def find_tasks(folder: Path) -> list[Task]:
 
 
 def measure(task: Task, tracker: Tracker) -> Result:
-    clip, truth, score = Clip(task.clip), read_truth(task.truth), Score()
+    clip = Clip(task.clip)
+    truth = read_truth(task.truth)
+    score = Score()
     if (first := _OTB_FIRST_FRAMES.get(task.clip.name.lower())) and clip.length == first + len(
         truth
     ):

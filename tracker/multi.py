@@ -30,10 +30,8 @@ def run(args: argparse.Namespace) -> None:
     from tracker.crowd import MultiTracker
     from tracker.following import FORMATS, Following
 
-    sources, chosen = (
-        Sources(args.inputs, VIDEO_SUFFIXES, whole_folders=True),
-        cli.chosen_format(args),
-    )
+    sources = Sources(args.inputs, VIDEO_SUFFIXES, whole_folders=True)
+    chosen = cli.chosen_format(args)
     if chosen == "mot" and not sources.is_single:
         if args.format:
             raise ValueError(

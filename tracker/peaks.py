@@ -16,10 +16,8 @@ _FOOT = 0.05
 @inlined
 def _summit(before: float, at: float, after: float) -> float:
     if at > 0:  # a peak is more like a bell than a parabola, which would cling to whole points
-        before, after = (
-            math.log(max(before / at, 0) + _FOOT),
-            math.log(max(after / at, 0) + _FOOT),
-        )
+        before = math.log(max(before / at, 0) + _FOOT)
+        after = math.log(max(after / at, 0) + _FOOT)
         at = math.log(1 + _FOOT)
     bend = before - 2 * at + after
     offset = 0.5 * (before - after) / bend if bend < 0 else 0.0

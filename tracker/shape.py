@@ -34,16 +34,12 @@ def _compare(spectrum: Singles, memory: Singles, sums: np.ndarray) -> None:
         for i in range(0, spectrum.shape[1], WIDTH):
             a, b = lanes.load(spectrum[k], i, WIDTH), lanes.load(spectrum[half + k], i, WIDTH)
             c, d = lanes.load(memory[k], i, WIDTH), lanes.load(memory[half + k], i, WIDTH)
-            real, imaginary, power = (
-                real + a * c + b * d,
-                imaginary + b * c - a * d,
-                power + a * a + b * b,
-            )
-        sums[0, k], sums[1, k], sums[2, k] = (
-            lanes.total(real),
-            lanes.total(imaginary),
-            lanes.total(power),
-        )
+            real = real + a * c + b * d
+            imaginary = imaginary + b * c - a * d
+            power = power + a * a + b * b
+        sums[0, k] = lanes.total(real)
+        sums[1, k] = lanes.total(imaginary)
+        sums[2, k] = lanes.total(power)
 
 
 class Axis:
@@ -75,10 +71,8 @@ class Axis:
     def follow(self, surroundings: Surroundings, pose: Pose, trust: float, rate: float) -> Pose:
         """Move the pose by the share `trust` of the best change, and learn the object there."""
         tables = surroundings.tables(pose, 1.0, 1.0, _POINTS, self._changes)
-        samples, sums = (
-            pooled(tables).reshape(len(self._places), -1),
-            np.empty((3, len(self._power))),
-        )
+        samples = pooled(tables).reshape(len(self._places), -1)
+        sums = np.empty((3, len(self._power)))
         _compare(multiply(self._waves, samples), self._memory, sums)
         matches = sums[:2] / (self._power + RIDGE * self._power[1] + 1e-6)
         curve = np.einsum("pk,pko->o", matches, self._curves) - STIFFNESS * _OFFSETS**2
@@ -101,16 +95,15 @@ class Shape:
         self._scale = Axis(15, SCALE_STEP, SCALE_STEP, 0), SCALE_TRUST, SCALE_RATE
         aspect = Axis(11, ASPECT_STEP, -ASPECT_STEP, 0), ASPECT_TRUST, ASPECT_RATE
         angle = Axis(11, 0, 0, ANGLE_STEP), ANGLE_TRUST, ANGLE_RATE
-        self._others, self._first_aspect = (
-            itertools.cycle((angle, aspect)),
-            pose.width / pose.height,
-        )
+        self._others = itertools.cycle((angle, aspect))
+        self._first_aspect = pose.width / pose.height
         self._spin = 0.0
         for axis, _, _ in (self._scale, aspect, angle):
             axis.follow(surroundings, pose, 0.0, 1.0)
 
     def follow(self, surroundings: Surroundings, pose: Pose, trust: float) -> Pose:
-        before, pose = pose.angle, pose._replace(angle=pose.angle + SPIN * self._spin)
+        before = pose.angle
+        pose = pose._replace(angle=pose.angle + SPIN * self._spin)
         for axis, own_trust, rate in (self._scale, next(self._others)):
             pose = axis.follow(surroundings, pose, trust * own_trust, trust * rate)
         self._spin += SPIN_RATE * (pose.angle - before - self._spin)

@@ -33,7 +33,8 @@ class Basis(NamedTuple):
 
 def _waves(frequencies: int, points: int, size: int) -> np.ndarray:
     """`[frequency, point]`, zero at the spare points and at the spare frequency."""
-    index, frequency = np.arange(size), np.arange(frequencies)[:, None]
+    index = np.arange(size)
+    frequency = np.arange(frequencies)[:, None]
     waves = np.exp(-2j * np.pi * frequency * (index - points // 2) / POINTS)
     return waves * (index < points) * (frequency < POINTS)
 
@@ -41,10 +42,8 @@ def _waves(frequencies: int, points: int, size: int) -> np.ndarray:
 @functools.cache
 def basis(columns: int, rows: int) -> Basis:
     """For an odd number of each. The maps are padded to multiples of 4 rows and `WIDTH` columns."""
-    along, down = (
-        _waves(WIDTH, columns, -(-columns // WIDTH) * WIDTH),
-        _waves(SIDE, rows, -(-rows // 4) * 4),
-    )
+    along = _waves(WIDTH, columns, -(-columns // WIDTH) * WIDTH)
+    down = _waves(SIDE, rows, -(-rows // 4) * 4)
     along_parts = np.stack([along.real.T, along.imag.T])
     down_parts = np.block([[down.real, -down.imag], [down.imag, down.real]])
     # Every column frequency but the first also stands for its mirror image.

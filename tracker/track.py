@@ -76,10 +76,8 @@ def run(args: argparse.Namespace) -> None:
     from tracker.truth import Score, check_length, find_truth, read_truth
 
     tracker = Tracker(args.loss, args.order, threads=args.threads)
-    clip, truth_path = (
-        Clip(args.clip, thread_count(args.threads)),
-        args.truth or find_truth(args.clip),
-    )
+    clip = Clip(args.clip, thread_count(args.threads))
+    truth_path = args.truth or find_truth(args.clip)
     check_outputs([args.output, args.draw], [args.clip, truth_path, *clip.files])
     truth, score = None, Score()
     try:

@@ -56,8 +56,11 @@ class Trajectory:
         self.is_carried, self.is_covered = True, False
         self.tracker = Tracker(*method, threads=1)
         self.tracker.init(image, box)
-        self._signature, self._velocity = colour_signature(image, box), np.zeros(2)
-        self._expected, self._last_place, self._has_peeked = box, centres(box), False
+        self._signature = colour_signature(image, box)
+        self._velocity = np.zeros(2)
+        self._expected = box
+        self._last_place = centres(box)
+        self._has_peeked = False
 
     def predict(self, image: Image, most_carried: int) -> None:
         self.unseen += 1
@@ -66,7 +69,8 @@ class Trajectory:
             self.box = np.array(box)
             return
         self.box = self._expected = around(centres(self.box) + self._velocity, self.box[2:])
-        self._has_peeked, self.is_carried = self.unseen <= most_carried, False
+        self._has_peeked = self.unseen <= most_carried
+        self.is_carried = False
         if self._has_peeked:
             place = centres(np.array(self.tracker.peek(image, tuple(self.box.tolist()))))
             self._peeked = around(place, self.box[2:])
@@ -85,7 +89,8 @@ class Trajectory:
     def fit(self, found: Detections, signatures: NDArray, are_sure: bool) -> NDArray[np.float64]:
         """How well each detection continues this object; 0 where it cannot."""
         overlap = np.maximum(iou(found.boxes, self.box), iou(found.boxes, self._expected))
-        likeness, size = signatures @ self._signature, np.sqrt(self.box[2:].prod())
+        likeness = signatures @ self._signature
+        size = np.sqrt(self.box[2:].prod())
         distance = np.hypot(*(centres(found.boxes) - centres(self.box)).T) / size
         nearness = np.maximum(1 - distance / (2 * (REACH + REACH_GROWTH * self.unseen)), 0)
         possible = (overlap > (LEAST_OVERLAP if are_sure else WEAK_OVERLAP)) & (
@@ -107,7 +112,10 @@ class Trajectory:
         self._velocity += max(1 - (1 - SPEED_GAIN) ** self.unseen, 1 / self.hits) * (
             speed - self._velocity
         )
-        self._last_place, self.score, self.hits, self.unseen = place, score, self.hits + 1, 0
+        self._last_place = place
+        self.score = score
+        self.hits = self.hits + 1
+        self.unseen = 0
         self._seen_signature = signature
 
     def finish_frame(self, image: Image, is_covered: bool) -> None:

@@ -76,7 +76,8 @@ def _box(cells: list[str], header: list[str], where: str) -> list[float]:
     if len(values) == 4:
         return values
     if len(values) == 8:
-        low, high = np.min(corners := np.reshape(values, (4, 2)), axis=0), corners.max(axis=0)
+        low = np.min(corners := np.reshape(values, (4, 2)), axis=0)
+        high = corners.max(axis=0)
         return [*low, *(high - low)]
     if np.isnan(values).all():
         return [np.nan] * 4
@@ -89,14 +90,17 @@ class Score:
     """Sums over the frames that have truth. The boxes are not kept, so memory stays flat."""
 
     def __init__(self) -> None:
-        self.frames, self._sums, self._successes = 0, np.zeros(3), np.zeros(len(IOU_THRESHOLDS))
+        self.frames = 0
+        self._sums = np.zeros(3)
+        self._successes = np.zeros(len(IOU_THRESHOLDS))
 
     def add(self, box: tuple[float, ...], truth: Boxes) -> float:
         """Returns the overlap, which is NaN where the object is absent."""
         if np.isnan(truth[0]):
             return np.nan
         found = np.array(box)
-        overlap, near = float(iou(found, truth)), np.hypot(*(centres(found) - centres(truth))) <= 20
+        overlap = float(iou(found, truth))
+        near = np.hypot(*(centres(found) - centres(truth))) <= 20
         self._sums += np.array([1 - overlap, 1 - intersection(found, truth) / area(truth), near])
         self._successes += overlap > IOU_THRESHOLDS
         self.frames += 1

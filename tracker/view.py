@@ -104,7 +104,8 @@ class LiveView:
         self._clear()
 
     def _clear(self) -> None:
-        self._tracker, self._trails = MultiTracker(self._detector, **self._options), Trails()
+        self._tracker = MultiTracker(self._detector, **self._options)
+        self._trails = Trails()
 
     def _marked(self) -> Image:
         image = self._frame.image.copy()
@@ -174,10 +175,8 @@ class LiveView:
             self._recorder.close()
             self._write = None
         elif key == "r":
-            self._write, self._recorded = (
-                self._recorder.enter_context(recording(self._new_path(".mp4"))),
-                0.0,
-            )
+            self._write = self._recorder.enter_context(recording(self._new_path(".mp4")))
+            self._recorded = 0.0
             self._write(self._marked(), 0.0)
 
     def _new_path(self, suffix: str) -> Path:

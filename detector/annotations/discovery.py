@@ -83,7 +83,8 @@ def _read_folder(folder: Path, split: str) -> tuple[list[Record], str]:
         return yolo.read_pictures(pictures), f"YOLO files in {folder}"
     if not pictures:
         raise ValueError(f"{folder}: the folder holds no pictures and no annotations")
-    positives, negatives = first(*_POSITIVES) or folder, first(*_NEGATIVES)
+    positives = first(*_POSITIVES) or folder
+    negatives = first(*_NEGATIVES)
     records = [Record(str(path), path) for path in pictures if negatives in path.parents]
     records += [
         Record(str(path), path, [Mark((0, 0, 1, 1))], is_relative=True, is_crop=True)

@@ -91,7 +91,8 @@ def read_info(path: Path) -> list[Record]:
     """Lines of `picture count x y w h ...`, or of only `picture`."""
     pictures, records = near(path), []
     for line, text in read_lines(path):
-        where, parts = f"{path}, line {line}", _INFO_LINE.fullmatch(text[:100_000])
+        where = f"{path}, line {line}"
+        parts = _INFO_LINE.fullmatch(text[:100_000])
         count, *values = (
             [to_number(n, where) for n in parts["numbers"].split()] or [0] if parts else [-1]
         )

@@ -70,7 +70,8 @@ def _photograph(
         image, np.hstack([contrast * (_TO_GREY if chance[5] < grey else colours), lift])
     )
     if chance[6] < 0.25 and (pixels := image.size // 3) < len(_NOISE):
-        start, strength = rng.integers(len(_NOISE) - pixels), 0.2 * chance[7]
+        start = rng.integers(len(_NOISE) - pixels)
+        strength = 0.2 * chance[7]
         noise = cv2.cvtColor(
             _NOISE[start : start + pixels].reshape(image.shape[:2]), cv2.COLOR_GRAY2BGR
         )
@@ -81,10 +82,8 @@ def _photograph(
 def _pose(rng: np.random.Generator, variation: Variation, size: np.ndarray) -> np.ndarray:
     """A homography about the origin, for an object of this size."""
     normal = rng.standard_normal(5).clip(-2.5, 2.5)
-    angle, (stretch, shear, turn, nod) = (
-        math.radians(variation.tilt * normal[0]),
-        variation.warp * normal[1:],
-    )
+    angle = math.radians(variation.tilt * normal[0])
+    stretch, shear, turn, nod = variation.warp * normal[1:]
     across = (-1 if variation.mirror and rng.random() < 0.5 else 1) * math.exp(stretch)
     down = -1 if variation.upend and rng.random() < 0.5 else 1
     cos, sin = math.cos(angle), math.sin(angle)
@@ -100,7 +99,8 @@ def _pose(rng: np.random.Generator, variation: Variation, size: np.ndarray) -> n
 
 def _cover(canvas: Image, box: Boxes, backdrop: Image, rng: np.random.Generator) -> None:
     """Lay a piece of a backdrop over one side or corner of the object."""
-    angle, size = rng.uniform(0, 2 * math.pi), box[2:] * rng.uniform(0.35, 0.9, 2)
+    angle = rng.uniform(0, 2 * math.pi)
+    size = box[2:] * rng.uniform(0.35, 0.9, 2)
     reach = box[2:] * rng.uniform(0.1, 0.35) + size / 2
     middle = centres(box) + reach * (math.cos(angle), math.sin(angle))
     hidden = canvas[pixels_under(around(middle, size))]

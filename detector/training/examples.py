@@ -94,7 +94,8 @@ class Examples:
         from_crops = any(cutout.is_crop for cutout in self.cutouts)
 
         def mine(visit: int) -> Tables:
-            rng, index = np.random.default_rng((*seed, 1, visit)), order[visit % len(order)]
+            rng = np.random.default_rng((*seed, 1, visit))
+            index = order[visit % len(order)]
             if from_crops and rng.random() < _DECOY_SHARE:
                 backdrop = self._decoys(rng)
             else:
@@ -113,7 +114,8 @@ class Examples:
     def _mistakes(
         self, backdrop: Backdrop, stage: Stage, most: int, rng: np.random.Generator
     ) -> Tables:
-        octaves, scanning = build_octaves(backdrop.image), self.proposer or stage
+        octaves = build_octaves(backdrop.image)
+        scanning = self.proposer or stage
         least = min(
             2 * self.fine.height * _SMALLEST_MINED, max(self.min_size, self.fine.height / 2)
         )
@@ -136,7 +138,8 @@ class Examples:
         """A picture tiled with variants of the objects, and their boxes."""
         chosen = [self.cutouts[i] for i in rng.integers(len(self.cutouts), size=_WALL**2)]
         sheet, boxes = object_sheet(chosen, self.backdrops, self.fine, self.variation, rng)
-        column, height = np.arange(_WALL).repeat(_WALL), len(sheet) // _WALL
+        column = np.arange(_WALL).repeat(_WALL)
+        height = len(sheet) // _WALL
         boxes[:, :2] += column[:, None] * (sheet.shape[1], -height)
         wall, zoom = np.hstack(np.split(sheet, _WALL)), rng.uniform(1, 2)
         return np.asarray(cv2.resize(wall, None, fx=zoom, fy=zoom), np.uint8), boxes * zoom

@@ -105,11 +105,9 @@ def grow(
 
     The rounds that `finished` already holds are only mined again, which restores their state.
     """
-    stage, size, threads = (
-        blank_stage(examples.window, schedule.depth),
-        schedule.examples,
-        examples.threads,
-    )
+    stage = blank_stage(examples.window, schedule.depth)
+    size = schedule.examples
+    threads = examples.threads
     tables, fresh = examples.empty(2 * size), examples.empty(size * 2 // 3)
     scores, negatives = np.zeros(2 * size, np.float32), 0
     judges = held_out.empty(max(size // 6, 2000))
@@ -129,7 +127,8 @@ def grow(
         # New negatives take the free places, then those of the easiest old ones.
         ranks = np.where(np.arange(size) < negatives, scores[size:], -np.inf)
         places = size + np.argsort(ranks, kind="stable")[:mined]
-        tables[places], negatives = fresh[:mined], min(negatives + mined, size)
+        tables[places] = fresh[:mined]
+        negatives = min(negatives + mined, size)
         whole, used = stage.lenient, slice(size + negatives)
         scores[places] = _add_scores(whole, fresh[:mined], np.zeros(mined, np.float32), threads)
         first = len(stage.floors)
@@ -206,7 +205,8 @@ def _boost(
             tree, factor = booster.step(learner)
             feature, last_bin = tree.splits[:, 0], tree.splits[:, 1]
             limits = low[feature] + last_bin * step[feature]
-            drawn.features[index], drawn.leaves[index] = pool[feature], factor * tree.leaves
+            drawn.features[index] = pool[feature]
+            drawn.leaves[index] = factor * tree.leaves
             drawn.thresholds[index] = np.where(last_bin == NO_SPLIT, NEVER, limits)
         _add_scores(drawn, tables, scores, threads)
         added = _joined(added, drawn)
@@ -221,7 +221,8 @@ def _floors(
     allowance, lost = schedule.lost_objects * len(objects), 0
     floors = np.full(len(added.floors), -NEVER)
     for end in range(_FLOOR_SPACING, len(floors) + 1, _FLOOR_SPACING):
-        group, progress = _trees(added, end - _FLOOR_SPACING, end), end / len(floors)
+        group = _trees(added, end - _FLOOR_SPACING, end)
+        progress = end / len(floors)
         for tables, trace in zip((objects, negatives), traces):
             trace[:] = group.score(tables, trace)
         alive = np.sort(traces[0][traces[0] > -np.inf])

@@ -91,7 +91,9 @@ def gather(
         cutouts = [_cut_out(image, box, grey, scene.is_crop) for box in scene.boxes]
         return Material(cutouts, [] if scene.is_crop else _backdrops(image, scene, scale, grey))
 
-    rng, kept, pixels = np.random.default_rng(seed), Material([], []), 0
+    rng = np.random.default_rng(seed)
+    kept = Material([], [])
+    pixels = 0
     for seen, (cutouts, backdrops) in enumerate(stream(take, scenes, threads), 1):
         kept.cutouts.extend(cutouts)
         kept.backdrops.extend(backdrops)

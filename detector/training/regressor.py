@@ -46,7 +46,8 @@ def with_regressor(
         return normalised_cells(tables, window)[:, :, channels], targets
 
     cells, held_targets = batch(held_out, 0)
-    mean, scale = cells.mean(axis=0), cells.std(axis=0).mean(axis=(0, 2), keepdims=True) + 1e-3
+    mean = cells.mean(axis=0)
+    scale = cells.std(axis=0).mean(axis=(0, 2), keepdims=True) + 1e-3
 
     def design(cells: NDArray) -> NDArray:
         return np.column_stack(

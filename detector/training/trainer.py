@@ -80,7 +80,8 @@ def train(
     checkpoint: Path | None = None,
 ) -> Trained:
     """The same scenes and settings give the same model, with any number of threads."""
-    threads, boxes = thread_count(threads), np.vstack([scene.boxes for scene in scenes])
+    threads = thread_count(threads)
+    boxes = np.vstack([scene.boxes for scene in scenes])
     if len(boxes) < plan.LEAST_OBJECTS:
         missing = plan.LEAST_OBJECTS - len(boxes)
         raise ValueError(

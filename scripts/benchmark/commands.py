@@ -73,7 +73,8 @@ def whole_commands(data: Path) -> str:
                 write(frame[:, 2 * number :][:, :1920].copy(), number / 30)
         write_image(space / "frame.png", frame[:, :1920].copy())
         write_image(space / "huge.jpg", collage(data, 8660, 5774))
-        archive, photo = _archive(space / "small", photos, 2000), ROOT / "videos/photo.jpg"
+        archive = _archive(space / "small", photos, 2000)
+        photo = ROOT / "videos/photo.jpg"
         first = python(*_DETECT, photo, NUMBA_CACHE_DIR=str(space / "cache"))
         jobs = {
             "one photo": photo,
@@ -115,7 +116,8 @@ def whole_commands(data: Path) -> str:
             usage = _best(*arguments, times=1 if "20,000" in title else 3)
             rows.append([title, usage.seconds, usage.megabytes, "", ""])
         rows.append(["`detect`, one photo, first run", first.seconds, first.megabytes, "", ""])
-        loop, half = ("-c", _FRAME_LOOP), _archive(space / "half", photos, 1000)
+        loop = "-c", _FRAME_LOOP
+        half = _archive(space / "half", photos, 1000)
         shares = (
             _side_by_side(lambda: python(*loop, 1, space / "frame.png", 150))
             / python(*loop, 2, space / "frame.png", 300).seconds,

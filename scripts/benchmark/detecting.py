@@ -71,7 +71,8 @@ def faces(data: Path) -> str:
         "YuNet": peers.yunet(data, 1),
         "YuNet at half size": peers.yunet(data, 0.5),
     }
-    rows, results = [], {name: scored(find, photos, 0.4) for name, find in finders.items()}
+    rows = []
+    results = {name: scored(find, photos, 0.4) for name, find in finders.items()}
     with figure(DOCS / "pictures/faces.png", 1, size=(6, 3.8)) as [panel]:
         for name, (curve, ms) in results.items():
             others = (scored(finders[name], each, 0.4)[0].recall_at(0.1) for each in (grey, small))
@@ -123,10 +124,8 @@ def _caltech_shape(boxes: Boxes) -> Boxes:
 
 
 def street(data: Path) -> str:
-    road, sides = (
-        read_dataset(data / "pedestrians/dev").scenes,
-        read_dataset(data / "cars/dev").scenes,
-    )
+    road = read_dataset(data / "pedestrians/dev").scenes
+    sides = read_dataset(data / "cars/dev").scenes
     rows: list[list[Any]] = []
     for title, scenes in (("Caltech", road), ("TUD", _near_people(data))):
         for name, find in (("`pedestrian`", ours("pedestrian")), ("OpenCV's HOG", peers.hog(50))):

@@ -96,10 +96,8 @@ def estimator(_: Path) -> str:
 
 
 def recognizer(data: Path) -> str:
-    photos, sift = (
-        [read_image(path) for path in pictures(data / "graz02/test/bike")[:20]],
-        cv2.SIFT.create(),
-    )
+    photos = [read_image(path) for path in pictures(data / "graz02/test/bike")[:20]]
+    sift = cv2.SIFT.create()
     with tempfile.TemporaryDirectory() as name:
         model, rows = Path(name, "model.npz"), []
         for copies in (1, 10):

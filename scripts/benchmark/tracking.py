@@ -40,7 +40,9 @@ Linker = Callable[[Any], tuple[list[int], Any]]
 
 def _run(tracker: Any, task: Task) -> list[float]:
     """AUC, error, CPU seconds, frames, frames with IoU over 0.5, and how many of those were ok."""
-    truth, frames, score = read_truth(task.truth), iter(Clip(task.clip)), Score()
+    truth = read_truth(task.truth)
+    frames = iter(Clip(task.clip))
+    score = Score()
     box = tuple(round(value) for value in truth[0])
     tracker.init(next(frames).image, box)
     score.add(box, truth[0])
@@ -103,11 +105,9 @@ def single(data: Path) -> str:
 
 
 def _memory(data: Path) -> str:
-    frames, tracker, used = (
-        [collage(data, 640, 480)[:, x : x + 600] for x in (0, 3)],
-        Tracker(threads=1),
-        [],
-    )
+    frames = [collage(data, 640, 480)[:, x : x + 600] for x in (0, 3)]
+    tracker = Tracker(threads=1)
+    used = []
     tracker.init(frames[0], (200, 150, 60, 80))
     for count in (1000, 49_000):
         for frame in itertools.islice(itertools.cycle(frames), count):
@@ -118,7 +118,10 @@ def _memory(data: Path) -> str:
 
 def _hide_and_move(task: Task, start: int) -> tuple[float, bool]:
     """The share of 30 covered frames that are not ok, and whether it is found in the next 15."""
-    truth, tracker, oks, found = read_truth(task.truth), Tracker(threads=1), [], False
+    truth = read_truth(task.truth)
+    tracker = Tracker(threads=1)
+    oks = []
+    found = False
     for image, number, _ in itertools.islice(Clip(task.clip), start + 45):
         size, box = np.array(image.shape[1::-1]), truth[number]
         if number == 0:
@@ -128,7 +131,8 @@ def _hide_and_move(task: Task, start: int) -> tuple[float, bool]:
             shift = (size * (0.3, 0.15) * np.sign(size / 2 - centres(truth[start + 30]))).astype(
                 int
             )
-            image, box = np.roll(image, shift[::-1], (0, 1)), box + np.append(shift, (0, 0))
+            image = np.roll(image, shift[::-1], (0, 1))
+            box = box + np.append(shift, (0, 0))
         elif number >= start:
             image[pixels_under(around(centres(box), 1.3 * box[2:]))] = np.median(image, axis=(0, 1))
         ok, guess = tracker.update(image)
@@ -167,7 +171,9 @@ def _ours() -> Linker:
 
 def _by_overlap() -> Linker:
     """Each detection takes the number of the last frame's box that it overlaps."""
-    detector, numbers, last = Detector.load("pedestrian", 1), itertools.count(), dict[int, Any]()
+    detector = Detector.load("pedestrian", 1)
+    numbers = itertools.count()
+    last = dict[int, Any]()
 
     def link(image: Any) -> tuple[list[int], Any]:
         earlier = last.copy()
@@ -206,7 +212,9 @@ def mot_figures(link: Linker, clip: Path) -> list[float]:
     """MOTA and IDF1 by motmetrics, and the CPU's milliseconds a frame."""
     import motmetrics
 
-    rows, events, seconds = read_mot(clip), motmetrics.MOTAccumulator(auto_id=True), 0.0
+    rows = read_mot(clip)
+    events = motmetrics.MOTAccumulator(auto_id=True)
+    seconds = 0.0
     for image, number, _ in Clip(clip / "clip.mp4"):
         start = time.process_time()
         identities, boxes = link(image)
@@ -237,7 +245,8 @@ def _left_visible(clip: Path) -> list[float]:
 
 
 def crowds(data: Path) -> str:
-    clips, rows = sorted(path.parent for path in (data / "tracking/multi").glob("*/gt.txt")), []
+    clips = sorted(path.parent for path in (data / "tracking/multi").glob("*/gt.txt"))
+    rows = []
     mot_figures(_ours(), clips[1])
     for name, make in (
         ("TaylorBoost", _ours),

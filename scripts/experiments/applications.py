@@ -21,7 +21,8 @@ FACE_IOU = 0.4
 
 
 def cascades(data: Path) -> str:
-    (scenes, recipe), photos = face(data), read_dataset(data / "faces/dev").scenes
+    scenes, recipe = face(data)
+    photos = read_dataset(data / "faces/dev").scenes
 
     def recall(method: tuple[str, str]) -> float:
         settings = dataclasses.replace(

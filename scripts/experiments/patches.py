@@ -53,7 +53,8 @@ def _groups_of_duplicates(patches: NDArray) -> NDArray[np.int64]:
 def _problem(
     positives: list[NDArray], sources: list[Path], negatives: int, size: tuple[int, int]
 ) -> Problem:
-    rng, patches = np.random.default_rng(0), [_shrunk(image, size) for image in positives]
+    rng = np.random.default_rng(0)
+    patches = [_shrunk(image, size) for image in positives]
     groups = list(_groups_of_duplicates(np.array(patches)))
     for index, (path, share) in enumerate(
         zip(sources, np.array_split(range(negatives), len(sources)))
@@ -65,7 +66,8 @@ def _problem(
             top, left = rng.integers(np.subtract(image.shape[:2], (height, width)) + 1)
             patches.append(_shrunk(image[top : top + height, left : left + width], size))
             groups.append(-1 - index)
-    labels, folds = np.repeat([1, -1], (len(positives), negatives)), np.empty(len(patches), int)
+    labels = np.repeat([1, -1], (len(positives), negatives))
+    folds = np.empty(len(patches), int)
     for fold, (_, held) in enumerate(StratifiedGroupKFold(FOLDS).split(labels, labels, groups)):
         folds[held] = fold
     sheet = build_octaves(
@@ -84,7 +86,8 @@ def _problems(data: Path) -> dict[str, Any]:
     def crops(folder: str, part: Any = np.s_[:]) -> list[NDArray]:
         return [read_image(path)[part] for path in pictures(data / folder)]
 
-    cars, scenery = crops("cars/train/positives"), pictures(data / "backgrounds/no-people")
+    cars = crops("cars/train/positives")
+    scenery = pictures(data / "backgrounds/no-people")
     faces = (
         crops("faces/train/cuhk-web", np.s_[8:40, 8:40])[:4500]
         + crops("faces/train/caltech-web", np.s_[6:30, 6:30])[:4500]
@@ -139,10 +142,8 @@ class _Unweighted(LineLearner):
 def _draw_figures(faces: Problem) -> None:
     with figure(DOCS / "pictures/method.png", 2) as (risks, losses):
         for label, kind in (("with weights", LineLearner), ("without", _Unweighted)):
-            booster, learner = (
-                Booster(Logistic(), "quad", faces.labels, max_change=1e3, tolerance=0.01),
-                kind(faces.values, 0),
-            )
+            booster = Booster(Logistic(), "quad", faces.labels, max_change=1e3, tolerance=0.01)
+            learner = kind(faces.values, 0)
             risks.plot(
                 [booster.risk()] + [booster.step(learner) and booster.risk() for _ in range(100)],
                 label=label,

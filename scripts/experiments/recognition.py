@@ -35,7 +35,8 @@ def _accuracies(data: Path, features: str, cases: list[tuple[str, float]]) -> li
 
     A class's words are found once; a seed draws the flipped labels, the folds and the boosting.
     """
-    threads, results = thread_count(None), np.empty((len(cases), len(CLASSES), SEEDS))
+    threads = thread_count(None)
+    results = np.empty((len(cases), len(CLASSES), SEEDS))
     for column, kind in enumerate(CLASSES):
         (photos, labels), (tests, truth) = _part(data, "train", kind), _part(data, "test", kind)
         measured = training.measure(photos, features, 0, threads)
@@ -92,10 +93,8 @@ def _bag_of_words(data: Path) -> list[float]:
         np.ones(500) if each is None else np.bincount(words.predict(each), minlength=500)
         for each in found
     ]
-    bags, accuracies = (
-        {photo: np.sqrt(each / each.sum()) for photo, each in zip(photos, counts)},
-        [],
-    )
+    bags = {photo: np.sqrt(each / each.sum()) for photo, each in zip(photos, counts)}
+    accuracies = []
     for kind in CLASSES:
         (fit, labels), (tests, truth) = _part(data, "train", kind), _part(data, "test", kind)
         search = GridSearchCV(
@@ -110,10 +109,8 @@ def _bag_of_words(data: Path) -> list[float]:
 
 
 def defaults(data: Path) -> str:
-    rows, bag = (
-        _accuracies(data, "layout", [("quadboost", noise) for noise in (0, 0.1, 0.3)]),
-        _bag_of_words(data),
-    )
+    rows = _accuracies(data, "layout", [("quadboost", noise) for noise in (0, 0.1, 0.3)])
+    bag = _bag_of_words(data)
     return table(
         ["", "flipped", *CLASSES, "mean"],
         [*rows, ["SIFT bag of words, SVM", "0%", *bag, float(np.mean(bag))]],

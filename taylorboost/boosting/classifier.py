@@ -96,11 +96,9 @@ class TaylorBoostClassifier(BoostedClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self.loss, self.order, self.margin, self.weak_learner = loss, order, margin, weak_learner
-        self.n_estimators, self.max_depth, self.learning_rate = (
-            n_estimators,
-            max_depth,
-            learning_rate,
-        )
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
         self.cells, self.line_search, self.fit_intercept = cells, line_search, fit_intercept
         self.l2_regularization, self.min_child_weight = l2_regularization, min_child_weight
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
@@ -134,10 +132,8 @@ class TaylorBoostClassifier(BoostedClassifier):
         ]
         rounds = ([booster.step(learner) for booster in boosters] for _ in range(self.n_estimators))
         kept = self._until_no_gain(rounds, *held) if held else list(rounds)
-        self.n_estimators_, self.ensembles_ = (
-            len(kept),
-            [self._kind.of(steps) for steps in zip(*kept)],
-        )
+        self.n_estimators_ = len(kept)
+        self.ensembles_ = [self._kind.of(steps) for steps in zip(*kept)]
         return self
 
     @property
@@ -190,7 +186,8 @@ class TaylorBoostClassifier(BoostedClassifier):
     def _until_no_gain(
         self, rounds: Iterator[list[Any]], X: NDArray, classes: NDArray, weights: NDArray
     ) -> list[Any]:
-        table, labels = self.coding_.transform(X), np.array(self._problems(classes), float)
+        table = self.coding_.transform(X)
+        labels = np.array(self._problems(classes), float)
         scores = self.intercepts_[:, None].repeat(table.shape[1], axis=1)
         kept, best_count, best_risk = [], 1, np.inf
         for steps in rounds:

@@ -62,11 +62,9 @@ class Forest(NamedTuple):
     def add_to(
         self, scores: Singles, bins: Bytes, rounds: slice = slice(None), threads: int = 1
     ) -> None:
-        splits, leaves, nodes = (
-            self.splits[rounds],
-            self.leaves[rounds],
-            np.zeros(len(scores), np.uint8),
-        )
+        splits = self.splits[rounds]
+        leaves = self.leaves[rounds]
+        nodes = np.zeros(len(scores), np.uint8)
         parts = min(threads, len(scores) * len(splits) // 500_000 + 1)
         run_all(
             lambda run: _add_trees(bins, splits, leaves, nodes, *run, scores),

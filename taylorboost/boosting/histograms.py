@@ -30,7 +30,9 @@ def _rounded(values: Singles, i: int, scale: float, copies: lanes.Vector) -> lan
 @inlined
 def _add_rows(bins: Bytes, features: Packed, rows: Packed, count: int, sums: Packed) -> None:
     """`rows[0]` holds row numbers and `rows[1]` their packed values."""
-    numbers, values, grouped = rows[0], rows[1], len(features) // 4 * 4
+    numbers = rows[0]
+    values = rows[1]
+    grouped = len(features) // 4 * 4
     for k in range(0, grouped, 4):  # four features share the loads of a row and its value
         a, b = bins[features[k]], bins[features[k + 1]]
         c, d = bins[features[k + 2]], bins[features[k + 3]]

@@ -53,7 +53,8 @@ def _fit(values: Singles, derivatives: Singles, damping: float, output: Singles)
             g, gx = g + gradient, gx + gradient * x
             w, wx, wxx = w + weight, wx + weight * x, wxx + weight * x * x
         # Newton's step for the line (slope, intercept), solved about the weighted mean of x.
-        gradient_sum, weight_sum = lanes.total(g), lanes.total(w) + damping
+        gradient_sum = lanes.total(g)
+        weight_sum = lanes.total(w) + damping
         mean = lanes.total(wx) / weight_sum
         tilt = lanes.total(gx) - mean * gradient_sum
         spread = lanes.total(wxx) - mean * lanes.total(wx) + damping

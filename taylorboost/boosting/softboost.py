@@ -66,7 +66,9 @@ def project(
         trial[active] += np.linalg.solve(curvature + damping * np.eye(len(rows)), excess[active])
         trial = np.maximum(trial, 0)
         if (outcome := dual(trial))[0] >= value:
-            beta, (value, excess, distribution), damping = trial, outcome, max(damping / 5, 1e-10)
+            beta = trial
+            value, excess, distribution = outcome
+            damping = max(damping / 5, 1e-10)
         else:
             damping *= 8
     if excess.max() < 25 * accuracy:

@@ -60,7 +60,8 @@ class SoftBoostClassifier(BoostedClassifier):
 
         self.nu_ = max(NUS, key=accuracy) if self.nu == "cv" else float(self.nu)
         self.coding_ = Binning.fit(X)
-        bins, count = self.coding_.transform(X, self._threads), self.coding_.bin_count
+        bins = self.coding_.transform(X, self._threads)
+        count = self.coding_.bin_count
         learner = TreeLearner(
             bins, count, depth=self.max_depth, rule="sign", has_missing=True, threads=self._threads
         )

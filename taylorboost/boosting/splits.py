@@ -71,7 +71,8 @@ def split_level(
     leaves: Singles,
 ) -> None:
     """Choose the level's splits from `sums[part, node, k, bin]`, and value their cells."""
-    bin_count, units = sums.shape[3], (1 / gradient_scale, 1 / weight_scale)
+    bin_count = sums.shape[3]
+    units = 1 / gradient_scale, 1 / weight_scale
     damping += 1e-3 * units[1]  # an empty cell is worth 0, not 0/0
     for node in range(1 << level):
         base = node * len(features) * bin_count

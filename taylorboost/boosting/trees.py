@@ -32,7 +32,8 @@ class Tree(NamedTuple):
 
 @inlined
 def leaf_values(leaves: Singles, nodes: Bytes, first: int) -> lanes.Vector:
-    reached, values = lanes.load(nodes, first, PADDING), lanes.repeat(leaves, 0, PADDING)
+    reached = lanes.load(nodes, first, PADDING)
+    values = lanes.repeat(leaves, 0, PADDING)
     for leaf in range(1, len(leaves)):
         values = lanes.where(reached == leaf, lanes.item(leaves, leaf), values)
     return values

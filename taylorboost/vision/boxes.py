@@ -121,7 +121,8 @@ def merge(
     middles = boxes[:, 1] + boxes[:, 3] / 2
     order = middles.argsort(kind="stable")
     boxes, weights = boxes[order], weights[order].astype(float)
-    best_first, owner = (-weights).argsort(kind="stable"), np.full(len(boxes), -1)
+    best_first = (-weights).argsort(kind="stable")
+    owner = np.full(len(boxes), -1)
     sums = np.column_stack([boxes * weights[:, None], weights])
     _merge(boxes, middles[order], weights, best_first, overlap, inside, owner, sums)
     kept = best_first[owner[best_first] == best_first]

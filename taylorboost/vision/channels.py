@@ -37,7 +37,8 @@ _LEAD = 2  # unused samples before each line, read for the table's first column
 def directions(count: int, signed: bool) -> NDArray[np.float32]:
     """Orientation channels. Unsigned ones do not tell a dark-to-light edge from its opposite."""
     spacing = (2 if signed else 1) * math.pi / count
-    angles, opposite = np.arange(count) * spacing, np.full(count, 0 if signed else -1)
+    angles = np.arange(count) * spacing
+    opposite = np.full(count, 0 if signed else -1)
     columns = np.cos(angles), np.sin(angles), opposite, np.full(count, math.cos(spacing))
     return np.column_stack(columns).astype(np.float32)
 
@@ -76,7 +77,9 @@ def _add_cells(
     cells = lanes.cast(
         lanes.cast(lanes.minimum(lanes.maximum(pooled, 0), 255), np.int32), np.uint16
     )
-    above, here, at = table[row, channel], table[row + 1, channel], left + column
+    above = table[row, channel]
+    here = table[row + 1, channel]
+    at = left + column
     before = here[at - 1] - above[at - 1] if column else np.uint64(0)
     lanes.store(here, at, lanes.running_sum(cells) + before + lanes.load(above, at, LANES))
 
@@ -116,12 +119,10 @@ def _fill(
         width = (columns + LANES) // LANES * LANES
         octave = octave_for(octaves, math.sqrt(abs(grid[2] * grid[5] - grid[3] * grid[4])) / 2)
         step = octave[3] / 2
-        across_x, across_y, down_x, down_y = (
-            grid[2] * step,
-            grid[3] * step,
-            grid[4] * step,
-            grid[5] * step,
-        )
+        across_x = grid[2] * step
+        across_y = grid[3] * step
+        down_x = grid[4] * step
+        down_y = grid[5] * step
         # The samples begin one before the grid's corner, for the gradient.
         x = grid[0] * octave[3] - 0.5 - (across_x + down_x) / 2
         y = grid[1] * octave[3] - 0.5 - (across_y + down_y) / 2

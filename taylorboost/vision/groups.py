@@ -29,14 +29,10 @@ def empty_group(columns: int, rows: int) -> Tables:
 
 @inlined
 def _zipped_four(tables: Tables, at: int, places: Places, first: int) -> lanes.Vector:
-    a, b = (
-        lanes.load(tables, at + lanes.item(places, first), LANES),
-        lanes.load(tables, at + lanes.item(places, first + 2), LANES),
-    )
-    c, d = (
-        lanes.load(tables, at + lanes.item(places, first + 4), LANES),
-        lanes.load(tables, at + lanes.item(places, first + 6), LANES),
-    )
+    a = lanes.load(tables, at + lanes.item(places, first), LANES)
+    b = lanes.load(tables, at + lanes.item(places, first + 2), LANES)
+    c = lanes.load(tables, at + lanes.item(places, first + 4), LANES)
+    d = lanes.load(tables, at + lanes.item(places, first + 6), LANES)
     return lanes.zipped(lanes.zipped(a, c), lanes.zipped(b, d))
 
 

@@ -53,7 +53,8 @@ def _halve(larger: Image, smaller: Image, threads: int) -> None:
 
     def strip(rows: tuple[int, int]) -> None:
         top, bottom = rows
-        source, size = larger[2 * top : 2 * bottom, : 2 * width], (width, bottom - top)
+        source = larger[2 * top : 2 * bottom, : 2 * width]
+        size = width, bottom - top
         cv2.resize(source, size, smaller[top:bottom], interpolation=cv2.INTER_AREA)
 
     run_all(strip, spans(height, height * width // _STRIP + 1), threads)
@@ -65,11 +66,9 @@ def octave_for(octaves: Octaves, step: float) -> tuple[NDArray[np.uint8], int, i
     index, scale = 0, 1.0
     while step * scale > _LARGEST_STEP and index + 1 < len(octaves.layout):
         index, scale = index + 1, scale / 2
-    start, height, width = (
-        octaves.layout[index, 0],
-        octaves.layout[index, 1],
-        octaves.layout[index, 2],
-    )
+    start = octaves.layout[index, 0]
+    height = octaves.layout[index, 1]
+    width = octaves.layout[index, 2]
     return (octaves.halvings if index else octaves.original)[start:], height, width, scale
 
 

@@ -72,7 +72,8 @@ class _Sound:
 class _Writer:
     def __init__(self, output: Any, suffix: str, rate: Fraction) -> None:
         codec, options, self.sound_codec = _CODECS[suffix]
-        self._output, self._stream = output, output.add_stream(codec, rate=rate, options=options)
+        self._output = output
+        self._stream = output.add_stream(codec, rate=rate, options=options)
         self._tick = 1 / rate if suffix == ".avi" else _TICK  # AVI has only a fixed rate
         self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", self._tick
         self._stream.codec_context.thread_type = "AUTO"

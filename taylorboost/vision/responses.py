@@ -56,10 +56,8 @@ class Responses:
         _, height, _, pitch = self._tables.shape
         buffers = empty_group(pitch - 1, height - 1), haar.empty_gains()
         values = aligned((len(self._lookups[0]), GROUP), np.float32)
-        flat, places = (
-            self._tables.reshape(-1),
-            np.pad(chosen, (0, -len(chosen) % GROUP)) * self._tables[0].size,
-        )
+        flat = self._tables.reshape(-1)
+        places = np.pad(chosen, (0, -len(chosen) % GROUP)) * self._tables[0].size
         for first in range(0, len(places), GROUP):
             _respond(flat, places[first : first + GROUP], *self._lookups, *buffers, values)
             yield first, values

@@ -33,7 +33,8 @@ class Window:
     def show(self, image: Image) -> None:
         size = image.shape[1], image.shape[0]
         if size != self._size:
-            zoom, self._size = min(_LARGEST[0] / size[0], _LARGEST[1] / size[1], 1), size
+            zoom = min(_LARGEST[0] / size[0], _LARGEST[1] / size[1], 1)
+            self._size = size
             cv2.resizeWindow(self._title, *(max(round(side * zoom), 1) for side in size))
         cv2.imshow(self._title, image)
 
