@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from taylorboost.files import PathLike, require_file
 
-MAX_TEXT_BYTES = 1 << 30
+MAX_TEXT_BYTES = 128 << 20  # a row takes far more room in memory than in its file
 _LONGEST_LINE = 1 << 20
 _NO_NUMBER = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
@@ -20,35 +20,31 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_bytes(path: PathLike, most: int = MAX_TEXT_BYTES) -> bytes:
-    file = require_file(path)
-    if file.stat().st_size > most:
-        raise ValueError(f"{path}: over the limit of {most >> 20} MB for such a file")
-    return file.read_bytes()
-
-
 def read_text(path: PathLike, most: int = MAX_TEXT_BYTES) -> str:
     from charset_normalizer import from_bytes
 
+    file = require_file(path)
+    if file.stat().st_size > most:
+        raise ValueError(f"{path}: over the limit of {most >> 20} MB for such a file")
     encodings = ["utf_8", "utf_16", "cp1252"]
-    best = from_bytes(read_bytes(path, most), cp_isolation=encodings, threshold=1.0).best()
+    best = from_bytes(file.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
     if best is None:
         raise ValueError(f"{path}: not a text file")
     return str(best)
 
 
-def read_lines(path: PathLike, most: int = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
+def read_lines(path: PathLike) -> list[tuple[int, str]]:
     """The numbered lines that are neither blank nor comments."""
-    lines = enumerate(io.StringIO(read_text(path, most), newline=None), 1)
+    lines = enumerate(io.StringIO(read_text(path), newline=None), 1)
     kept = [(n, line.strip("\n\x1a ")) for n, line in lines if line.strip(' \t\n\x1a,;"\xa0')]
     if any(len(line) > _LONGEST_LINE for _, line in kept):
         raise ValueError(f"{path}: a line is over the limit of {_LONGEST_LINE:,} characters")
     return [(n, line) for n, line in kept if not line.startswith(("# ", "//"))]
 
 
-def read_rows(path: PathLike, least_columns: int, most: int = MAX_TEXT_BYTES) -> list[Row]:
+def read_rows(path: PathLike, least_columns: int) -> list[Row]:
     """Cells split at the first separator that gives most of the lines enough columns."""
-    lines = read_lines(path, most)
+    lines = read_lines(path)
     probe = [line for _, line in lines[-200:]]
 
     def fits(separator: str) -> bool:

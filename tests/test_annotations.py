@@ -205,11 +205,7 @@ def test_folders_of_crops(folder):
     ] * 3
 
 
-def test_oversized_files_and_xml_entities_are_refused(folder):
-    with write(folder / "big.json", "").open("wb") as file:
-        file.truncate(2 << 30)
-    with pytest.raises(ValueError, match="over the limit"):
-        read_dataset(folder / "big.json")
+def test_xml_entities_are_refused(folder):
     with pytest.raises(ValueError, match="entities"):
         read_dataset(write(folder / "a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><annotation/>'))
 

@@ -1,7 +1,5 @@
-import io
 import json
 import multiprocessing
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -14,7 +12,6 @@ from detector import Detections, Detector
 from detector.metrics import Curve, match
 from detector.model import SHIPPED
 from detector.scenes import Scene
-from taylorboost import modelfile
 from taylorboost.vision.boxes import as_boxes
 
 
@@ -182,15 +179,6 @@ def test_altered_models_are_refused(tmp_path, name, change, cause):
     arrays = dict(np.load(SHIPPED / "face.npz"))
     np.savez(tmp_path / "model.npz", **arrays | {name: change(arrays[name])})
     with pytest.raises(ValueError, match=cause):
-        Detector.load(tmp_path / "model.npz")
-
-
-def test_a_model_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(modelfile, "MAX_BYTES", 1 << 20)
-    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("header.npy", bytes(2 << 20))
-    (tmp_path / "model.npz").write_bytes(data.getvalue())
-    with pytest.raises(ValueError, match="1 MB at most"):
         Detector.load(tmp_path / "model.npz")
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import PIL.ImageGrab
@@ -173,13 +174,9 @@ def test_a_slow_reader_gets_only_the_newest_frames():
 
 
 def test_an_unplugged_camera(monkeypatch):
-    class Camera:
-        frames = iter([(True, np.zeros((9, 9, 3), np.uint8))] * 2 + [(False, None)])
-        isOpened = lambda _: True
-        read = lambda self: next(self.frames)
-        release = lambda _: None
-
-    monkeypatch.setattr("cv2.VideoCapture", lambda _: Camera())
+    frames = iter([(True, np.zeros((9, 9, 3), np.uint8))] * 2 + [(False, None)])
+    camera = SimpleNamespace(isOpened=lambda: True, read=lambda: next(frames), release=lambda: None)
+    monkeypatch.setattr("cv2.VideoCapture", lambda _: camera)
     with (
         pytest.raises(ValueError, match="camera 0 stopped giving pictures"),
         LiveSource("0") as source,

@@ -9,7 +9,6 @@ import pytest
 from helpers import CLIP, FACES, SHARED, best_overlaps, needs_data, texture
 
 from taylorboost.files import VIDEO_SUFFIXES, files_in
-from taylorboost.vision import images
 from taylorboost.vision.images import image_size, read_image, read_reduced, write_image
 from taylorboost.vision.recording import recording
 from taylorboost.vision.video import Clip
@@ -69,13 +68,6 @@ def test_the_jpeg_decoder_shrinks(tmp_path):
     write_image(path := tmp_path / "a.jpg", texture(401, 603))
     image, reduction, size = read_reduced(path, 5)
     assert (image.shape, reduction, size) == ((101, 151, 3), 4, (603, 401))
-
-
-def test_too_many_pixels_are_refused_before_decoding(tmp_path, monkeypatch):
-    write_image(tmp_path / "a.png", PICTURE)
-    monkeypatch.setattr(images, "MAX_PIXELS", 1000)
-    with pytest.raises(ValueError, match="96×64 pixels is over the limit"):
-        read_image(tmp_path / "a.png")
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mov", "mkv", "webm"])

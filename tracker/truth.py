@@ -15,7 +15,6 @@ from taylorboost.vision.boxes import Boxes, area, centres, intersection, iou
 log = logging.getLogger(__name__)
 
 IOU_THRESHOLDS = np.linspace(0, 1, 21)
-_MAX_BYTES = 128 << 20
 _OTB_NAME = "groundtruth_rect"
 _ALIASES = {
     "left": "x",
@@ -47,7 +46,7 @@ def find_truth(clip: PathLike) -> Path | None:
 def read_truth(path: PathLike) -> Boxes:
     """One 0-based box a frame, NaN where the object is absent. Polygons give their bounds."""
     boxes, header = list[list[float]](), list[str]()
-    for line, cells in read_rows(path, 4, _MAX_BYTES):
+    for line, cells in read_rows(path, 4):
         names = [_ALIASES.get(name := cell.lower(), name) for cell in cells]
         if not boxes and sum(map(is_number, filter(None, cells))) < 3:  # a title or a header
             header = names
@@ -60,7 +59,7 @@ def read_truth(path: PathLike) -> Boxes:
     if Path(path).name.lower().startswith(_OTB_NAME):
         truth[:, :2] -= 1
     absence = Path(path).with_name("absence.label")  # GOT-10k
-    if absence.is_file() and len(flags := read_rows(absence, 1, _MAX_BYTES)) == len(truth):
+    if absence.is_file() and len(flags := read_rows(absence, 1)) == len(truth):
         truth[[cells != ["0"] for _, cells in flags]] = np.nan
     return truth
 

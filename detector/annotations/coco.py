@@ -8,11 +8,13 @@ from pathlib import Path
 from detector.annotations.records import Mark, Record, near
 from taylorboost.tables import read_text
 
+_MAX_BYTES = 1 << 30
+
 
 def read_file(path: Path) -> list[Record]:
     pictures = near(path)
     try:
-        data = json.loads(read_text(path))
+        data = json.loads(read_text(path, _MAX_BYTES))
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"{path}: broken JSON: {error}") from None
     try:

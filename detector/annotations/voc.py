@@ -10,8 +10,6 @@ from xml.etree import ElementTree
 from detector.annotations.records import Mark, Pictures, Record, from_corners
 from taylorboost.tables import read_lines, read_text, to_number
 
-_MAX_BYTES = 32 << 20
-
 
 def read_list(path: Path) -> list[Record]:
     """One of the lists in `ImageSets/Main`."""
@@ -33,7 +31,7 @@ def read_files(paths: Iterable[Path], root: Path) -> list[Record]:
 
 
 def _read_file(path: Path, pictures: Pictures) -> Record | None:
-    text = read_text(path, _MAX_BYTES).lstrip()
+    text = read_text(path).lstrip()
     if "<!ENTITY" in text:
         raise ValueError(f"{path}: XML entities are not allowed in annotations")
     try:

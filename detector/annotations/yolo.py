@@ -11,7 +11,6 @@ from detector.annotations.records import Mark, Record, from_corners
 from taylorboost.files import IMAGE_SUFFIXES, files_in
 from taylorboost.tables import read_lines, read_rows, read_text, to_number
 
-_MAX_BYTES = 32 << 20
 _NAME_FILES = (
     "data.yaml",
     "dataset.yaml",
@@ -47,7 +46,7 @@ def _class_names(path: Path) -> dict[str, str]:
     if path.suffix.lower() in (".yaml", ".yml"):
         names = _settings(path).get("names") or []
     else:
-        names = [line.strip() for _, line in read_lines(path, _MAX_BYTES)]
+        names = [line.strip() for _, line in read_lines(path)]
     pairs = (
         names.items()
         if isinstance(names, dict)
@@ -101,7 +100,7 @@ def read_pictures(pictures: Iterable[Path], names_file: Path | None = None) -> l
 
 def _marks(path: Path | None, names: dict[str, str]) -> list[Mark]:
     marks = []
-    for line, cells in read_rows(path, 5, _MAX_BYTES) if path and path.stat().st_size else []:
+    for line, cells in read_rows(path, 5) if path and path.stat().st_size else []:
         where = f"{path}, line {line}"
         number, *values = (to_number(cell, where) for cell in filter(None, cells))
         if len(values) < 4 or not number.is_integer() or not all(-1 <= v <= 2 for v in values[:4]):
