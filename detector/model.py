@@ -18,7 +18,6 @@ from taylorboost.vision import haar
 from taylorboost.vision.channels import CHANNELS
 
 MAX_WINDOW_CELLS = 64
-_LARGEST_SIZE_PENALTY = 1.2
 _PACKAGE = Path(__file__).parent
 # A wheel carries the models inside the package; a checkout keeps them beside it.
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
@@ -38,11 +37,12 @@ class View(NamedTuple):
     usual_height: float = 1.0
     height_weight: float = 0.0
     """What a find loses, in spreads, for each squared logarithm of its height over the usual."""
+    height_limit: float = 0.0
+    """The most that it loses so, or a sure find of an unusual size would not pass."""
 
     def size_penalty(self, heights: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Bounded, so that a sure find of an unusual size still passes."""
         misfit = self.height_weight * np.log(heights / self.usual_height) ** 2
-        return self.spread * np.minimum(misfit, _LARGEST_SIZE_PENALTY)
+        return self.spread * np.minimum(misfit, self.height_limit)
 
     def scores(self, sums: NDArray) -> NDArray[np.float64]:
         """The verifier's sums in 0..1, with 0.5 at `centre`. The tails are too heavy for ties."""
@@ -135,6 +135,7 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
             checked_number(view, "spread", 1e-6, 1e6),
             checked_number(view, "usual_height", 1e-3, 1e9),
             checked_number(view, "height_weight", 0, 1e6),
+            checked_number(view, "height_limit", 0, 1e6),
         )
         for index, view in enumerate(header["views"])
     )

@@ -18,7 +18,7 @@ _BATCH = 128  # their tables stay in cache
 _LOOKS = np.array([(1, 0), (0.9, 0), (1.1, 0), (1, 1.5), (1, -1.5)])
 """The second looks at a find: a factor for its size, and a multiple of the view's usual tilt."""
 _UPRIGHT = 3
-_HOPELESS = 0.22  # a first score that second looks hardly ever lift to the threshold
+_HOPELESS = 0.27  # a first score that second looks hardly ever lift to the threshold
 
 
 def vote_weights(scores: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -43,7 +43,7 @@ def _judge(
             octaves, batch, tilts=None if tilts is None else tilts[part]
         )
         scores = verifier.score(tables)
-        passed = np.flatnonzero(scores > -np.inf)
+        passed = (scores > -np.inf).nonzero()[0]
         refined = batch[passed]
         verifier.refine(tables, passed * tables[0].size, refined)
         return refined, scores[passed]
@@ -66,6 +66,8 @@ def verify(
     One look's score is noisy, so the few candidates that pass get several, which are averaged.
     """
     boxes, sums = _judge(octaves, view.verifier, candidates(view.proposer, *proposals), threads)
+    if not len(boxes):
+        return boxes, np.empty(0)
     scores = view.scores(sums)
     kept, boxes = merge(boxes, vote_weights(scores), _SAME_FIND)
     sums = sums[kept].astype(float)
@@ -84,8 +86,8 @@ def _look_again(
         octaves, view.verifier.lenient, looks, threads, np.tile(tilts * view.tilt, len(boxes))
     )
     upright = looks.reshape(len(boxes), -1, 4)[:, : len(sizes) * _UPRIGHT // len(_LOOKS)]
-    refined = around(centres(upright).mean(axis=1), np.abs(upright[..., 2:]).mean(axis=1))
-    return refined, sums.reshape(len(boxes), -1).mean(axis=1)
+    refined = around(centres(upright), np.abs(upright[..., 2:])).sum(axis=1) / upright.shape[1]
+    return refined, sums.reshape(len(boxes), -1).sum(axis=1) / len(sizes)
 
 
 @functools.cache

@@ -6,21 +6,43 @@ import argparse
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from detector import Detector
-from detector.model import SHIPPED
+from detector.model import SHIPPED, View
 from detector.scenes import Scene
 from detector.training.augment import Variation
 from detector.training.job import checkpoint_path, report
-from detector.training.trainer import Settings, train
+from detector.training.trainer import Settings, Trained, train
 from taylorboost import cli
 from taylorboost.files import IMAGE_SUFFIXES, files_in
 from taylorboost.vision.boxes import as_boxes
 from taylorboost.vision.images import read_image
 
-Recipe = tuple[list[Scene], Settings]
+
+class Recipe(NamedTuple):
+    scenes: list[Scene]
+    settings: Settings
+    finish: Callable[[View], View]
+    """What is done to each view after training."""
+
+
+def hastened(view: View, by: float) -> View:
+    """Raise the proposer's floors.
+
+    Training sets them to spare each window of an object, but an object needs only one. Raising
+    them afterwards costs less recall than training with `haste`, which starves the verifier.
+    """
+    floors = view.proposer.floors + np.float32(by)
+    return view._replace(proposer=dataclasses.replace(view.proposer, floors=floors))
+
+
+def favouring_small_ones(view: View) -> View:
+    """A distant person has few pixels and scores less than a near one, but clutter does not."""
+    prior = {"usual_height": 50.0, "height_weight": 2.0, "height_limit": 0.6}
+    return view._replace(centre=view.centre - 0.3 * view.spread, **prior)
 
 
 def pictures(folder: Path) -> list[Path]:
@@ -36,7 +58,8 @@ def face(data: Path) -> Recipe:
     scenes += crops(data / "faces/train/caltech-web", (6, 6, 24, 24))
     scenes += map(Scene, pictures(data / "backgrounds"))
     variation = Variation(tilt=9, warp=0.06, occlusion=0.2, blur=1.5)
-    return scenes, Settings(effort=18, variation=variation, min_size=24)
+    settings = Settings(effort=18, variation=variation, min_size=24)
+    return Recipe(scenes, settings, lambda view: hastened(view, 0.45))
 
 
 def walls(paths: list[Path], side: int = 6) -> list[Scene]:
@@ -47,15 +70,15 @@ def walls(paths: list[Path], side: int = 6) -> list[Scene]:
 
 
 def pedestrian(data: Path) -> Recipe:
-    scenes = crops(
-        data / "pedestrians/train/positives", (11, 11, 42, 101)
-    )  # with a little room above the head
+    box = 11, 11, 42, 101  # with a little room above the head
+    scenes = crops(data / "pedestrians/train/positives", box)
     scenes += map(Scene, pictures(data / "backgrounds/no-people"))
     scenes += walls(pictures(data / "cars/road-train"))
     for streets in ("background", "car", "bike"):
         scenes += map(Scene, pictures(data / "graz02/train" / streets))
     variation = Variation(tilt=2.5, occlusion=0.1, blur=1.4, light=0.35, hue=0.4)
-    return scenes, Settings(effort=12, haste=0.7, context=2.7, variation=variation, min_size=50)
+    settings = Settings(effort=12, haste=0.7, context=2.7, variation=variation, min_size=50)
+    return Recipe(scenes, settings, favouring_small_ones)
 
 
 def car(data: Path) -> Recipe:
@@ -75,7 +98,7 @@ def car(data: Path) -> Recipe:
     rough = Detector([train(scenes, "car", dataclasses.replace(settings, effort=0.5)).model])
     for path in pictures(data / "backgrounds"):  # they show cars, which must not be mined
         scenes.append(Scene(path, ignored=rough.detect(path, min_size=16, threshold=0.5).boxes))
-    return scenes, settings
+    return Recipe(scenes, settings, lambda view: hastened(view, 0))
 
 
 RECIPES: dict[str, Callable[[Path], Recipe]] = {"face": face, "pedestrian": pedestrian, "car": car}
@@ -89,8 +112,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     output = args.output or SHIPPED / f"{args.model}.npz"
-    scenes, settings = RECIPES[args.model](args.data)
-    report(train(scenes, args.model, settings, checkpoint=checkpoint_path(output)), output)
+    scenes, settings, finish = RECIPES[args.model](args.data)
+    model, held_out = train(scenes, args.model, settings, checkpoint=checkpoint_path(output))
+    model = dataclasses.replace(model, views=tuple(map(finish, model.views)))
+    report(Trained(model, held_out), output)
 
 
 if __name__ == "__main__":

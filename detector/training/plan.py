@@ -23,7 +23,7 @@ LEAST_OBJECTS = 12
 MOST_VIEWS = 4
 _VIEW_REACH = math.log(1.45)  # how far from a view's aspect ratio its regressor stretches a box
 _GREY_SHARE = 0.3
-_SIZE_PRIOR, _LEAST_SIZE_SPREAD = 0.3, 0.15
+_SIZE_PRIOR, _SIZE_PRIOR_LIMIT, _LEAST_SIZE_SPREAD = 0.3, 1.2, 0.15
 _TABLE_BYTES = 1.9e9
 
 
@@ -119,7 +119,11 @@ def with_size_prior(view: View, heights: NDArray[np.float64]) -> View:
     """Where objects keep to one size, as under a microscope, size tells them from look-alikes."""
     logs = np.log(heights)
     weight = _SIZE_PRIOR / max(float(logs.std()), _LEAST_SIZE_SPREAD) ** 2
-    return view._replace(usual_height=float(np.exp(logs.mean())), height_weight=weight)
+    return view._replace(
+        usual_height=float(np.exp(logs.mean())),
+        height_weight=weight,
+        height_limit=_SIZE_PRIOR_LIMIT,
+    )
 
 
 def default_effort(objects: int) -> float:

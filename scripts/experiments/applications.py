@@ -21,7 +21,7 @@ FACE_IOU = 0.4
 
 
 def cascades(data: Path) -> str:
-    scenes, recipe = face(data)
+    scenes, recipe, _ = face(data)
     photos = read_dataset(data / "faces/dev").scenes
 
     def recall(method: tuple[str, str]) -> float:

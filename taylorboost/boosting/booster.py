@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from taylorboost import lanes
 from taylorboost.boosting.losses import TABLE_BEND, TABLE_KNOTS, Loss
 from taylorboost.jit import inlined, kernel
-from taylorboost.threads import run_all
+from taylorboost.threads import run_all, spans
 
 Singles = NDArray[np.float32]
 Weak_co = TypeVar("Weak_co", covariant=True)
@@ -18,7 +18,7 @@ Weak_co = TypeVar("Weak_co", covariant=True)
 BLOCK = 16
 PADDING = 64
 """Per-example arrays are this multiple long, so kernels need no tail loop. Padding weighs 0."""
-_CHUNK = 1 << 16  # sums are taken by fixed chunks, so that threads do not change them
+_CHUNK = 1 << 16  # sums are taken by chunks of one size, so that threads do not change them
 
 
 class Derivatives(NamedTuple):
@@ -163,7 +163,7 @@ class Booster:
         self._output, self._derivatives = state[2], state[3:]
         self._is_second_order = order == "quad"
         self._constants = loss.table, TABLE_BEND * loss.width, self._is_second_order, state
-        self._chunks = [(i, min(i + _CHUNK, length)) for i in range(0, length, _CHUNK)]
+        self._chunks = spans(length, -(-length // _CHUNK), PADDING)
         self._mass = float(state[5].sum(dtype=float))
         self._move(0.0)
 

@@ -12,6 +12,8 @@ from taylorboost.jit import inlined, kernel
 
 Boxes = NDArray[np.float64]
 
+_FREE, _KEPT, _DROPPED = range(3)
+
 
 def as_boxes(values: ArrayLike) -> Boxes:
     return np.array(values, dtype=float).reshape(-1, 4)
@@ -57,11 +59,11 @@ def iou(first: Boxes, second: Boxes) -> NDArray[np.float64]:
 
 
 @inlined
-def _first_from(values: NDArray[np.float64], least: float) -> int:
+def _first_from(values: NDArray[np.float64], order: NDArray[np.int64], least: float) -> int:
     low, high = 0, len(values)
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if values[middle] < least else (low, middle)
+        low, high = (middle + 1, high) if values[order[middle]] < least else (low, middle)
     return low
 
 
@@ -75,39 +77,64 @@ def _shared_length(boxes: Boxes, i: int, j: int, axis: int) -> float:
     return length if length > 0 else 0.0
 
 
+@inlined
+def _shared_area(boxes: Boxes, i: int, j: int) -> float:
+    return _shared_length(boxes, i, j, 0) * _shared_length(boxes, i, j, 1)
+
+
+@inlined
+def _surrounds_a_kept_box(
+    boxes: Boxes, i: int, band: NDArray[np.int64], state: NDArray[np.uint8], inside: float
+) -> bool:
+    for j in band:
+        if state[j] == _KEPT and _shared_area(boxes, i, j) > inside * boxes[j, 2] * boxes[j, 3]:
+            return True
+    return False
+
+
 @kernel
 def _merge(
     boxes: Boxes,
-    middles: NDArray[np.float64],
     weights: NDArray[np.float64],
-    best_first: NDArray[np.int64],
+    middles: NDArray[np.float64],
+    downward: NDArray[np.int64],
     overlap: float,
     inside: float,
-    owner: NDArray[np.int64],
-    sums: NDArray[np.float64],
-) -> None:
-    """`boxes` are sorted by their `middles` in y, so each meets only those in its own band."""
+    state: NDArray[np.uint8],
+    best_first: NDArray[np.int64],
+    means: Boxes,
+) -> int:
+    """Moves the kept indices to the front of `best_first`, and counts them.
+
+    A box meets only those whose `middles` in y lie within it, a run of the order `downward`.
+    """
+    count = 0
     for i in best_first:
-        if owner[i] >= 0:
+        if state[i] != _FREE:
             continue
-        owner[i], own_area = i, boxes[i, 2] * boxes[i, 3]
         top, bottom = boxes[i, 1], boxes[i, 1] + boxes[i, 3]
-        band = range(_first_from(middles, top), _first_from(middles, bottom))
-        for claiming in (False, True):  # first, a box gives way to a better one that it surrounds
-            for j in band:
-                if j == i or owner[j] != (-1 if claiming else j) or owner[i] != i:
-                    continue
-                shared = _shared_length(boxes, i, j, 0) * _shared_length(boxes, i, j, 1)
-                other_area = boxes[j, 2] * boxes[j, 3]
-                alike = shared > overlap * (own_area + other_area - shared)
-                if not claiming:
-                    owner[i] = j if shared > inside * other_area else i
-                elif alike or shared > inside * other_area:
-                    owner[j] = i
-                    if 2 * shared > own_area + other_area - shared:  # poor matches get no vote
-                        for k in range(4):
-                            sums[i, k] += weights[j] * boxes[j, k]
-                        sums[i, 4] += weights[j]
+        band = downward[
+            _first_from(middles, downward, top) : _first_from(middles, downward, bottom)
+        ]
+        if _surrounds_a_kept_box(boxes, i, band, state, inside):
+            state[i] = _DROPPED
+            continue
+        state[i], mass, mean = _KEPT, weights[i], means[count]
+        for k in range(4):
+            mean[k] = boxes[i, k]
+        for j in band:
+            if state[j] != _FREE:
+                continue
+            shared, other_area = _shared_area(boxes, i, j), boxes[j, 2] * boxes[j, 3]
+            union = boxes[i, 2] * boxes[i, 3] + other_area - shared
+            if shared > overlap * union or shared > inside * other_area:
+                state[j] = _DROPPED
+                if 2 * shared > union:  # poor matches get no vote
+                    mass += weights[j]
+                    for k in range(4):
+                        mean[k] += (boxes[j, k] - mean[k]) * (weights[j] / mass)
+        best_first[count], count = i, count + 1
+    return count
 
 
 def merge(
@@ -118,12 +145,11 @@ def merge(
     Boxes belong together if their IoU exceeds `overlap`, or if more than the share `inside` of one
     lies in the other. The weights are positive.
     """
+    if len(boxes) < 2:
+        return np.arange(len(boxes)), boxes.copy()
+    boxes, weights = np.ascontiguousarray(boxes), np.ascontiguousarray(weights, float)
     middles = boxes[:, 1] + boxes[:, 3] / 2
-    order = middles.argsort(kind="stable")
-    boxes, weights = boxes[order], weights[order].astype(float)
-    best_first = (-weights).argsort(kind="stable")
-    owner = np.full(len(boxes), -1)
-    sums = np.column_stack([boxes * weights[:, None], weights])
-    _merge(boxes, middles[order], weights, best_first, overlap, inside, owner, sums)
-    kept = best_first[owner[best_first] == best_first]
-    return order[kept], sums[kept, :4] / sums[kept, 4:]
+    downward, best_first = middles.argsort(kind="stable"), (-weights).argsort(kind="stable")
+    state, means = np.zeros(len(boxes), np.uint8), np.empty_like(boxes)
+    count = _merge(boxes, weights, middles, downward, overlap, inside, state, best_first, means)
+    return best_first[:count], means[:count]

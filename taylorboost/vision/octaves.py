@@ -57,7 +57,10 @@ def _halve(larger: Image, smaller: Image, threads: int) -> None:
         size = width, bottom - top
         cv2.resize(source, size, smaller[top:bottom], interpolation=cv2.INTER_AREA)
 
-    run_all(strip, spans(height, height * width // _STRIP + 1), threads)
+    if height * width < _STRIP:
+        strip((0, height))
+    else:
+        run_all(strip, spans(height, height * width // _STRIP + 1), threads)
 
 
 @inlined
