@@ -7,16 +7,15 @@ from numpy.typing import NDArray
 
 from taylorboost import lanes
 from taylorboost.jit import inlined, kernel
-from taylorboost.matrices import Singles, multiply
+from taylorboost.matrices import Singles
 from taylorboost.vision.channels import BLUENESS, GREY, REDNESS, Tables
+from tracker.averaging import BoxMeans
 from tracker.features import MAPS
-from tracker.spectra import OFFSETS, POINTS, SIDE
+from tracker.spectra import CELLS, POINTS
 
 Colours = NDArray[np.uint16]
 
-CELLS = 2 * SIDE
 _BINS = 16**3
-_PLACES = (np.arange(CELLS) - POINTS) / 2  # of the cells, in points from the window's centre
 SURROUND, INNER, OUTER = 0.65, 0.8, 1.55
 """In object sizes: the width of the surround, and the sides of the boxes that cues compare."""
 PRIOR = 1e-5
@@ -83,13 +82,6 @@ def colours_of(tables: Tables) -> Colours:
     return colours
 
 
-def _averager(length: float, shift: float = 0.0) -> Singles:
-    """`[point, cell]`: the mean over a run of this length around each point."""
-    inside = np.clip(length - 2 * np.abs(_PLACES - OFFSETS[:, None] - shift) + 0.5, 0, 1)
-    inside[:, -1] = 0
-    return (inside / np.maximum(inside.sum(axis=1, keepdims=True), 1e-6)).astype(np.float32)
-
-
 class ColourModel:
     def __init__(self, width: float, height: float) -> None:
         """The object's sides, in points."""
@@ -101,7 +93,7 @@ class ColourModel:
             for half, shift in ((1, -0.22), (2, 0.22))
         ]
         self._means = [
-            (which, _averager(h * height, dy * height), _averager(w * width, dx * width).T.copy())
+            (which, BoxMeans(w * width, h * height, dx * width, dy * height))
             for which, w, h, dx, dy in boxes
         ]
 
@@ -120,10 +112,7 @@ class ColourModel:
 
     def cues(self, likelihoods: Singles, out: Singles) -> None:
         """For each box: its mean likelihood, that less its surround's, and its halves'."""
-        inner, outer, first, second = (
-            multiply(multiply(rows, likelihoods[which]), columns)
-            for which, rows, columns in self._means
-        )
+        inner, outer, first, second = (means(likelihoods[which]) for which, means in self._means)
         out[0] = inner
         out[1] = inner - outer
         out[2] = np.sqrt(first * second)

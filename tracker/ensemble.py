@@ -18,7 +18,7 @@ WEIGHTINGS = ("boosted", "frozen", "equal")
 WINDOWS, FRAMES = 8, 48
 """The pool holds so many windows, the object's and then its rivals', from so many frames."""
 ROUNDS, SHRINKAGE, DAMPING, FORGETTING = 3, 0.15, 0.26, 0.12
-SEPARATION = 3.0
+SEPARATION = 7.0
 """The object's usual lead over its rivals, in widths of the loss."""
 USUAL_RATE = 0.028
 _FRESH = 0.76  # no new frame matches the templates as well as the one that they were fitted to
@@ -28,7 +28,9 @@ class Ensemble:
     def __init__(self, loss: Loss, order: str, weighting: str, first: Singles) -> None:
         """`first` is the first frame's `[cue, window]`, which stays in the pool for good."""
         self.method, self._weighting = (loss, order), weighting
-        self.weights, self._bias, self._frames = np.ones(len(first), np.float32), 0.0, 0
+        self.weights = np.ones(len(first), np.float32)
+        self._bias = 0.0
+        self._frames = 0
         self._pool = np.zeros((len(first), FRAMES * WINDOWS), np.float32)
         self._labels = np.where(np.arange(FRAMES * WINDOWS) % WINDOWS, -1, 1).astype(np.float32)
         self._importance = np.zeros(FRAMES * WINDOWS, np.float32)
@@ -41,10 +43,18 @@ class Ensemble:
         weights = self.weights / self._lead(self.weights)
         return np.einsum("k,kyx->yx", weights, cues) - weights @ self._usual_rival
 
+    def score_by(self, cues: Singles) -> float:
+        """Of one window, by only as many of the first cues as are given."""
+        used = slice(len(cues))
+        weights = self.weights[used]
+        lead = max(float(weights @ self._usual_lead[used]), 0.01)
+        return float(weights @ (cues - self._usual_rival[used])) / lead
+
     def learn(self, cues: Singles, trust: float) -> None:
         slot = 1 + (self._frames - 1) % (FRAMES - 1) if self._frames else 0
         self._frames += 1
-        rate, rival = trust * max(USUAL_RATE, 1 / self._frames), cues[:, 1:].mean(axis=1)
+        rate = trust * max(USUAL_RATE, 1 / self._frames)
+        rival = cues[:, 1:].mean(axis=1)
         self._usual_rival += rate * (rival - self._usual_rival)
         self._usual_lead += rate * (cues[:, 0] - rival - self._usual_lead)
         if self._weighting == "equal" or (self._weighting == "frozen" and slot):
@@ -52,7 +62,8 @@ class Ensemble:
         # Only windows of one frame compete, so each frame is centred on its closest contest.
         own = slice(slot * WINDOWS, (slot + 1) * WINDOWS)
         self._pool[:, own] = cues - (cues[:, :1] + cues[:, 1:2]) / 2
-        self._importance[own], self._importance[own.start] = 1 / (WINDOWS - 1), 1
+        self._importance[own] = 1 / (WINDOWS - 1)
+        self._importance[own.start] = 1
         self._retrain()
 
     def _lead(self, weights: Singles) -> float:

@@ -50,6 +50,13 @@ class Pose(NamedTuple):
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         return Pose(self.x + cos * dx - sin * dy, self.y + sin * dx + cos * dy, *self[2:])
 
+    def scaled(self, wider: float, taller: float) -> Pose:
+        return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle)
+
+    def changed(self, wider: float, taller: float, turn: float) -> Pose:
+        """By the logarithms of factors for its sides, and an angle."""
+        return self.scaled(math.exp(wider), math.exp(taller))._replace(angle=self.angle + turn)
+
     @property
     def size(self) -> float:
         return math.sqrt(self.width * self.height)
@@ -88,19 +95,21 @@ class Surroundings:
         part = frame[top : top + rows * reduction, left : left + columns * reduction]
         if reduction > 1:
             part = cv2.resize(part, (columns, rows))
-        self._octaves = build_octaves(to_bgr(part), 1.0)
-        self._frame = left, top, float(reduction)
+        self.pixels = to_bgr(part)
+        self.placement = left, top, float(reduction)
+        """Where the pixels start in the frame, and how much they were shrunk."""
+        self._octaves = build_octaves(self.pixels, 1.0)
 
     def tables(
         self, pose: Pose, across: float, down: float, points: int, changes: NDArray
     ) -> Tables:
         """Tables for square maps that span so many times the pose's sides, one for each change.
 
-        A change is a factor for the width, one for the height, and an angle to add.
+        A change is three numbers, as for `Pose.changed`.
         """
         cells, grids = 2 * points + 1, np.empty((len(changes), 6))
         cell = across * pose.width / (2 * points), down * pose.height / (2 * points)
-        _lay_grids(pose.x, pose.y, *cell, pose.angle, cells, *self._frame, changes, grids)
+        _lay_grids(pose.x, pose.y, *cell, pose.angle, cells, *self.placement, changes, grids)
         # A spare table, because the spare column of the maps is read from past each row's end.
         tables = empty_tables(len(grids) + 1, cells, cells, MAPS)
         fill_tables(self._octaves, grids, cells, cells, tables, _DIRECTIONS)
@@ -116,7 +125,8 @@ def _lay_grids(
         grid = grids[i]
         cos = math.cos(angle + changes[i, 2])
         sin = math.sin(angle + changes[i, 2])
-        across, down = width * changes[i, 0] / reduction, height * changes[i, 1] / reduction
+        across = width * math.exp(changes[i, 0]) / reduction
+        down = height * math.exp(changes[i, 1]) / reduction
         grid[2], grid[3], grid[4], grid[5] = across * cos, across * sin, -down * sin, down * cos
         grid[0] = (x - left) / reduction - (grid[2] + grid[4]) * cells / 2
         grid[1] = (y - top) / reduction - (grid[3] + grid[5]) * cells / 2

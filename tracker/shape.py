@@ -49,9 +49,7 @@ class Axis:
         """`count` is 3 more than a multiple of 4. The sizes change in logarithms."""
         self._step = wider, taller, turn
         self._places = places = np.arange(count) - count // 2
-        self._changes = np.column_stack(
-            [np.exp(places * wider), np.exp(places * taller), places * turn]
-        )
+        self._changes = np.outer(places, self._step).astype(float)
         self._frequencies = 2 * np.pi * np.arange(count // 2 + 1)[:, None] / count
         self._window = np.hanning(count + 2)[1:-1]
         label = np.cos(self._frequencies * places) @ np.exp(-0.5 * (places / PEAK_WIDTH) ** 2)
@@ -83,9 +81,7 @@ class Axis:
         if self._first is None:
             self._first = self._memory.copy()
         self._memory += np.float32(rate * FIRST_FRAME_SHARE) * (self._first - self._memory)
-        wider, taller, turn = (offset * step for step in self._step)
-        sides = pose.width * math.exp(wider), pose.height * math.exp(taller)
-        return Pose(pose.x, pose.y, *sides, pose.angle + turn)
+        return pose.changed(*(offset * step for step in self._step))
 
 
 class Shape:

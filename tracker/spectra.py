@@ -17,6 +17,7 @@ from taylorboost.jit import kernel
 from taylorboost.matrices import WIDTH, Singles, multiply_into
 
 POINTS, SIDE = 31, 32
+CELLS = 2 * SIDE  # points lie two cells apart
 CENTRE = POINTS // 2
 OFFSETS = np.arange(SIDE) - CENTRE
 """Each point's distance from the window's centre."""

@@ -181,7 +181,8 @@ def _descend(
         _apply_covariance(covariance, first, second)
         backward(second, back_down, back_along, scratch, other)
         _add_costs(other, direction, costs, 1.0)
-        length, last_progress = progress / _dot(direction, other), progress
+        length = progress / _dot(direction, other)
+        last_progress = progress
         _combine(template, 1.0, direction, length)
         _combine(own, 1.0, first, length)
         _combine(residual, 1.0, other, -length)
@@ -191,11 +192,13 @@ class Template:
     def __init__(self, width: float, height: float, peak_width: float, ridge: float) -> None:
         """The object's sides are in points, and the wanted peak's width is a share of its size."""
         points = [2 * round(side / 2 + MARGIN - 0.5) + 1 for side in (width, height)]
-        self._basis = basis(*points)
-        self._peak_width, self._taper = peak_width * math.sqrt(width * height), taper()
+        self._basis, self._points = basis(*points), points
+        self._peak_width = peak_width * math.sqrt(width * height)
+        self._taper = taper()
         self._covariance, self._wanted = empty_spectrum(_PAIRS), empty_spectrum(MAPS)
         self._spectra = np.stack([empty_spectrum(MAPS)] * 3)
-        rows, columns = self._basis.down.shape[1] // 2, self._basis.along.shape[1]
+        rows = self._basis.down.shape[1] // 2
+        columns = self._basis.along.shape[1]
         self._vectors = np.zeros((4, rows, MAPS, columns), np.float32)
         x, y = (
             (np.arange(n) - used // 2) / (side / 2)
@@ -211,6 +214,12 @@ class Template:
     @property
     def spectrum(self) -> Singles:
         return self._spectra[0]
+
+    @property
+    def weights(self) -> Singles:
+        """`[row, channel, column]`, with the object's centre in the middle."""
+        columns, rows = self._points
+        return self._vectors[0, :rows, :, :columns]
 
     def transform(self, maps: Singles) -> Singles:
         """The spectrum of a window's maps, which it overwrites."""

@@ -66,13 +66,17 @@ class Tracker:
         self._appearance = Appearance(frame, self._pose, *self._method)
         self._sighting = self._appearance.look(frame, self._pose)
         self._shape = Shape(self._sighting.window.surroundings, self._pose)
-        self._presence, self._velocity, self.confidence = Presence(), (0.0, 0.0), 1.0
+        self._presence = Presence()
+        self._velocity = 0.0, 0.0
+        self.confidence = 1.0
         self._search: Search | None = None
 
     def update(self, frame: Any) -> tuple[bool, Box]:
         """Whether the object is in sight, and its box. If it is not, the box is the best guess."""
         frame = self._checked(frame)
-        sighting, before, presence = self._look_ahead(frame), self._pose, self._presence
+        sighting = self._look_ahead(frame)
+        before = self._pose
+        presence = self._presence
         presence.judge(sighting)
         if not presence.is_doubted:
             self._search = None
@@ -88,6 +92,7 @@ class Tracker:
             trust = min(max(sighting.strength, 0.1), 1.0) ** TRUST_POWER
             self._appearance.learn(sighting, trust)
             pose = self._shape.follow(sighting.window.surroundings, pose, trust)
+            pose = self._appearance.refitted(sighting.window.surroundings, pose, trust)
         self._settle(pose, sighting)
         if presence.may_learn and not presence.is_doubted:
             self._last_sure = self._pose
@@ -112,8 +117,7 @@ class Tracker:
 
     def score_map(self) -> tuple[np.ndarray, Box]:
         """The score of a box at each point of the last window, and that window's own box."""
-        pose, (across, down) = self._sighting.window.pose, self._appearance.span
-        area = pose._replace(width=pose.width * across, height=pose.height * down)
+        area = self._sighting.window.pose.scaled(*self._appearance.span)
         return self._sighting.scores[:POINTS, :POINTS], area.box
 
     def _checked(self, frame: Any) -> np.ndarray:
@@ -132,16 +136,16 @@ class Tracker:
         )
 
     def _box(self) -> Box:
-        x, y, width, height, angle = self._pose
-        return Pose(x, y, width * self._shares[0], height * self._shares[1], angle).box
+        return self._pose.scaled(*self._shares).box
 
     def _settle(self, pose: Pose, sighting: Sighting) -> None:
         right, bottom = self._frame_size
-        sides = (min(max(side, _LEAST_SIDE / 2), 4.0 * max(right, bottom)) for side in pose[2:4])
-        self._pose = Pose(
-            min(max(pose.x, 0.0), right), min(max(pose.y, 0.0), bottom), *sides, pose.angle
-        )  # type: ignore[call-arg]
-        self._sighting, self.confidence = sighting, min(max(sighting.strength, 0.0), 1.0)
+        longest = 4.0 * max(right, bottom)
+        width, height = (min(max(side, _LEAST_SIDE / 2), longest) for side in pose[2:4])
+        x, y = min(max(pose.x, 0.0), right), min(max(pose.y, 0.0), bottom)
+        self._pose, self._sighting = Pose(x, y, width, height, pose.angle), sighting
+        self.confidence = min(max(sighting.strength, 0.0), 1.0)
+        self._appearance.remember(sighting.window)
 
     def _look_ahead(self, frame: np.ndarray) -> Sighting:
         (vx, vy), last = self._velocity, self._pose
@@ -156,7 +160,7 @@ class Tracker:
         look, lost = self._appearance.look, self._presence.lost_frames
         if not self._search or lost == 1:
             self._search = Search(self._appearance.span, self._frame_size)
-        poses = self._search.windows(self._last_sure, lost)
+        poses = self._search.windows(self._last_sure, max(lost, 2 * self._presence.is_wary))
         threads = self._threads if len(poses) > _WINDOWS_FOR_THREADS else 1
         best = max(
             run_all(lambda pose: look(frame, pose, False), poses, threads),
