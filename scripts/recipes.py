@@ -41,8 +41,8 @@ def hastened(view: View, by: float) -> View:
 
 def favouring_small_ones(view: View) -> View:
     """A distant person has few pixels and scores less than a near one, but clutter does not."""
-    prior = {"usual_height": 50.0, "height_weight": 2.0, "height_limit": 0.6}
-    return view._replace(centre=view.centre - 0.3 * view.spread, **prior)
+    centre = view.centre - 0.3 * view.spread
+    return view._replace(centre=centre, usual_height=50.0, height_weight=2.0, height_limit=0.6)
 
 
 def pictures(folder: Path) -> list[Path]:
@@ -98,7 +98,12 @@ def car(data: Path) -> Recipe:
     rough = Detector([train(scenes, "car", dataclasses.replace(settings, effort=0.5)).model])
     for path in pictures(data / "backgrounds"):  # they show cars, which must not be mined
         scenes.append(Scene(path, ignored=rough.detect(path, min_size=16, threshold=0.5).boxes))
-    return Recipe(scenes, settings, lambda view: hastened(view, 0))
+
+    def hasten(view: View) -> View:
+        is_from_behind = view.proposer.window.width < 2 * view.proposer.window.height
+        return hastened(view, 2.3 if is_from_behind else 1.0)
+
+    return Recipe(scenes, settings, hasten)
 
 
 RECIPES: dict[str, Callable[[Path], Recipe]] = {"face": face, "pedestrian": pedestrian, "car": car}

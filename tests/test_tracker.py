@@ -111,6 +111,29 @@ def test_a_hidden_object_is_lost_unlearned_and_found_elsewhere(hidden):
     assert box == pytest.approx([310, 220, 40, 40], abs=2)
 
 
+def test_a_still_object_keeps_its_box_and_stays_in_sight():
+    boxes = np.vstack(
+        [np.linspace([50, 60, 60, 40], [150, 90, 60, 40], 40), [[150, 90, 60, 40]] * 150]
+    )
+    oks, found = follow(boxes)
+    assert oks.all()
+    assert found[-1] == pytest.approx(boxes[-1], abs=1.5)
+
+
+def test_repeated_frames_do_not_lose_it():
+    assert follow(np.linspace([50, 60, 30, 30], [250, 160, 30, 30], 40).repeat(2, axis=0))[0].all()
+
+
+def test_frames_may_share_one_buffer():
+    boxes, buffer = np.linspace([0, 0, 200, 150], [60, 40, 200, 150], 12), GROUND.copy()
+
+    def reused(frame):
+        buffer[:] = frame
+        return buffer
+
+    assert (follow(boxes, convert=reused)[1] == follow(boxes)[1]).all()
+
+
 def test_init_starts_afresh_and_threads_change_nothing():
     boxes = np.array([[50, 60, 20, 20]] * 4 + [[900, 0, 20, 20]] * 12 + [[300, 200, 20, 20]] * 9)
     used = Tracker(threads=3)

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import texture
+from helpers import pasted, texture
 from scipy.ndimage import uniform_filter
 
 from taylorboost.vision.channels import EDGES, cell_values
 from tracker import colours, features
 from tracker.features import MAPS, Pose, Surroundings, pooled
+from tracker.motion import Snapshot, motion
 from tracker.spectra import OFFSETS, POINTS, SIDE
 from tracker.template import Template, taper
 
@@ -82,3 +83,15 @@ def test_colour_likelihoods():
     thing = (top + bottom) / 2 + colours.PRIOR
     expected = thing / (thing + around + 2 * colours.PRIOR)
     assert model.likelihoods(quantised)[0, :63, :63] == pytest.approx(expected, abs=1e-4)
+
+
+def test_motion_marks_what_moves_against_a_moving_camera():
+    scene, thing = texture(340, 440, 1, 9), texture(30, 30, 2, 5)
+    pose, window = Pose(200, 150, 32, 32), Pose(200, 150, 124, 124)
+    before, now = (
+        Snapshot(Surroundings(pasted(ground, thing, (x, 135, 30, 30)), pose, 4.5, 4.5, 1.0))
+        for ground, x in ((scene[20:, 20:], 181), (scene[16:, 26:], 187))
+    )
+    moved = motion(before, now, window)
+    assert moved[25:38, 25:38].mean() > 4 * moved[5:18, 5:58].mean()
+    assert not motion(now, now, window).round(2).any()

@@ -18,6 +18,7 @@ from tracker.averaging import BoxMeans
 from tracker.colours import INNER, OUTER, ColourModel, Colours, colours_of
 from tracker.ensemble import WINDOWS, Ensemble
 from tracker.features import MAPS, Pose, Surroundings, pooled
+from tracker.fit import Fit
 from tracker.motion import Snapshot, motion
 from tracker.peaks import cues_at_rivals, peak
 from tracker.spectra import CENTRE, OFFSETS, POINTS, SIDE
@@ -37,10 +38,6 @@ MOTION_GAIN, MOTION_SURROUND = 1.3, 0.35
 PULL, PULL_REACH = 0.63, 0.93
 """What it costs a box to lie far from where it was expected, and how many object sizes is far."""
 RIVAL_OVERLAP = 0.16
-FIT_GAINS, FIT_STEP, FIT_BIAS = (0.1, 0.04, 0.11), 0.03, 0.35
-"""How strongly size, aspect ratio and angle follow the score, and by how much a frame at most."""
-_PROBES = np.array([(0.1, 0.1, 0), (0.1, -0.1, 0), (0, 0, 0.15)])
-_BOTH_WAYS = np.vstack([_PROBES, -_PROBES])
 _FIRST_STEPS, _STEPS = 25, 2
 _FRESH = 0.7  # no new frame matches a template as well as the one that it was fitted to
 _PARTS = (np.arange(MAPS) >= EDGES).astype(np.int64)
@@ -89,20 +86,23 @@ class Appearance:
             template.learn(window.spectrum, 0, 0, rate=1.0, steps=_FIRST_STEPS)
         self._colour_model.learn(window.colours, 0.0, 0.0, rate=1.0)
         self._frames = self._anchor_frames = 1
-        self.remember(window)
-        cues, support = self._cues(window, with_motion=False)
+        self._fit = Fit(self._anchor, self._sides, window.surroundings, pose)
+        cues, support = self._cues(window, None)
         self._usual_support = _FRESH * max(float(support[CENTRE, CENTRE]), 0.01)
         self.ensemble = Ensemble(
             loss, order, weighting, self._examples(cues.sum(axis=0), cues, (0, 0))
         )
 
-    def look(self, frame: np.ndarray, pose: Pose, expected: bool = True) -> Sighting:
+    def look(
+        self, frame: np.ndarray, pose: Pose, expected: bool = True, before: Snapshot | None = None
+    ) -> Sighting:
         """Score a box at every point of the window around a pose.
 
         If the object is `expected` there, near boxes are preferred. If not, the anchor chooses.
+        Motion counts only if the frame `before` is given.
         """
         window = self._window(frame, pose)
-        cues, support = self._cues(window, with_motion=expected)
+        cues, support = self._cues(window, before)
         scores = self.ensemble.score(cues)
         y, x, across, down = peak(scores + self._pull if expected else support)
         found = pose.moved(across / self._sides[0], down / self._sides[1])
@@ -111,27 +111,10 @@ class Appearance:
         verdicts = strength, float(support[y, x]) / self._usual_support
         return Sighting(window, found, (across, down), *verdicts, scores, cues)
 
-    def remember(self, window: Window) -> None:
-        """Motion is measured from this window on."""
-        self._before = Snapshot(window.surroundings)
-
     def refitted(self, surroundings: Surroundings, pose: Pose, trust: float) -> Pose:
-        """A step toward the size, aspect ratio and angle that the ensemble scores higher.
-
-        Estimates from frame to frame drift, but the anchor remembers how the object filled its
-        box. The recent template agrees with the box as it is, so its answer is taken as the bias.
-        """
-        template = self._anchor.weights - FIT_BIAS * self._recent.weights
-        rows, _, columns = template.shape
-        points = max(rows, columns) | 7
-        spans = points / self._sides[0], points / self._sides[1]
-        maps = pooled(surroundings.tables(pose, *spans, points, _BOTH_WAYS))
-        top, left = (points - rows) // 2, (points - columns) // 2
-        inner = maps[:, top : top + rows, :, left : left + columns]
-        scores = np.einsum("nrkc,rkc->nk", inner, template) @ self.ensemble.weights[_PARTS]
-        leads = (scores[:3] - scores[3:]) * (trust / self._usual_support)
-        size, aspect, turn = (leads * FIT_GAINS).clip(-FIT_STEP, FIT_STEP).tolist()
-        return pose.changed(size + aspect, size - aspect, turn)
+        """With a size, aspect ratio and angle that the ensemble scores higher."""
+        weights = self.ensemble.weights[_PARTS] * (trust / self._usual_support)
+        return self._fit.improved(surroundings, pose, weights)
 
     def redirected(self, sighting: Sighting, pose: Pose) -> Sighting:
         """The same upright window, with the object taken to lie elsewhere in it."""
@@ -163,7 +146,7 @@ class Appearance:
             pose, surroundings, self._recent.transform(pooled(tables)[0]), colours_of(tables)
         )
 
-    def _cues(self, window: Window, with_motion: bool) -> tuple[Singles, Singles]:
+    def _cues(self, window: Window, before: Snapshot | None) -> tuple[Singles, Singles]:
         """The maps that the ensemble's weak learners read, and the map of the support."""
         answers, cues = np.empty((SIDE, 4, SIDE), np.float32), np.zeros((6, SIDE, SIDE), np.float32)
         templates = [(self._recent.spectrum, _PARTS), (self._anchor.spectrum, _PARTS + 2)]
@@ -173,10 +156,8 @@ class Appearance:
         self._colour_model.cues(self._colour_model.likelihoods(window.colours), cues[2:5])
         support = anchor[0] + anchor[1] + SUPPORT_BY_COLOUR * cues[3]
         cues[2:5] *= self._colour_gains
-        if with_motion:
-            moved = motion(
-                self._before, Snapshot(window.surroundings), window.pose.scaled(*self.span)
-            )
+        if before:
+            moved = motion(before, Snapshot(window.surroundings), window.pose.scaled(*self.span))
             inner, outer = (means(moved) for means in self._boxes)
             cues[5] = MOTION_GAIN * (inner - MOTION_SURROUND * outer)
         return cues, support

@@ -17,7 +17,7 @@ from taylorboost.matrices import Singles
 WEIGHTINGS = ("boosted", "frozen", "equal")
 WINDOWS, FRAMES = 8, 48
 """The pool holds so many windows, the object's and then its rivals', from so many frames."""
-ROUNDS, SHRINKAGE, DAMPING, FORGETTING = 3, 0.15, 0.26, 0.12
+ROUNDS, SHRINKAGE, DAMPING, FORGETTING = 3, 0.1, 0.27, 0.21
 SEPARATION = 7.0
 """The object's usual lead over its rivals, in widths of the loss."""
 USUAL_RATE = 0.028

@@ -7,6 +7,7 @@ stands still it says nothing, so boosting has to find out what it is worth in ea
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -15,12 +16,11 @@ from taylorboost.matrices import Singles
 from tracker.features import Pose, Surroundings
 from tracker.spectra import CELLS, POINTS
 
-NOISE, CLUTTER, STILL_CAMERA = 1.5, 3.0, 2.0
-"""In grey levels: a change counts half at `NOISE` plus `CLUTTER` times the window's mean change.
-What is nearly as well explained by a still camera is not taken for motion either."""
-_DISTANCES = (np.arange(CELLS) - POINTS) ** 2
-_SURROUND = cv2.createHanningWindow((CELLS, CELLS), cv2.CV_32F) ** 0.3
-_SURROUND *= -np.expm1(-(_DISTANCES + _DISTANCES[:, None]) / 200)
+NOISE, CLUTTER = 1.2, 3.0
+"""A change counts half at `NOISE` grey levels plus `CLUTTER` times the window's mean change."""
+_LANDMARKS = np.array(
+    [(x, y) for x in (9, POINTS, 53) for y in (9, POINTS, 53) if not x == y == POINTS], np.float32
+)
 """The camera's motion is measured around the object, not on it."""
 
 
@@ -31,7 +31,7 @@ class Snapshot:
         self._grey = cv2.cvtColor(surroundings.pixels, cv2.COLOR_BGR2GRAY)
         self._placement = surroundings.placement
 
-    def cells(self, window: Pose, shift: tuple[float, ...] = (0.0, 0.0)) -> Singles:
+    def cells(self, window: Pose, shift: Sequence[float] = (0.0, 0.0)) -> np.ndarray:
         """The window's cells, with the picture moved by `shift` cells."""
         left, top, reduction = self._placement
         across, down = (side / (4 * POINTS * reduction) for side in window[2:4])
@@ -51,14 +51,15 @@ class Snapshot:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        return cv2.resize(samples, (CELLS, CELLS), interpolation=cv2.INTER_AREA).astype(np.float32)
+        return cv2.resize(samples, (CELLS, CELLS), interpolation=cv2.INTER_AREA)
 
 
 def motion(before: Snapshot, now: Snapshot, window: Pose) -> Singles:
     """For each cell of the window, from 0 to 1."""
     old, new = before.cells(window), now.cells(window)
-    shift, _ = cv2.phaseCorrelate(*((each - cv2.mean(each)[0]) * _SURROUND for each in (old, new)))
-    change = np.minimum(
-        cv2.absdiff(new, before.cells(window, shift)), cv2.absdiff(new, old) + STILL_CAMERA
-    )
+    moved = cv2.calcOpticalFlowPyrLK(
+        old, new, _LANDMARKS, _LANDMARKS.copy(), winSize=(12, 12), maxLevel=2
+    )[0]
+    shift = np.sort(moved - _LANDMARKS, axis=0)[3:5].sum(axis=0) / 2  # the median
+    change = cv2.absdiff(new, before.cells(window, shift.tolist())).astype(np.float32)
     return change / (change + (NOISE + CLUTTER * cv2.mean(change)[0]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ from taylorboost.vision.images import as_array, to_bgr
 from tracker.appearance import Appearance, Sighting
 from tracker.ensemble import WEIGHTINGS
 from tracker.features import Pose
+from tracker.motion import Snapshot
 from tracker.presence import Presence
 from tracker.search import Search
 from tracker.shape import Shape
@@ -65,6 +67,7 @@ class Tracker:
         self._pose = self._last_sure = self._pose_of((x, y, width, height))
         self._appearance = Appearance(frame, self._pose, *self._method)
         self._sighting = self._appearance.look(frame, self._pose)
+        self._before = Snapshot(self._sighting.window.surroundings)
         self._shape = Shape(self._sighting.window.surroundings, self._pose)
         self._presence = Presence()
         self._velocity = 0.0, 0.0
@@ -94,6 +97,7 @@ class Tracker:
             pose = self._shape.follow(sighting.window.surroundings, pose, trust)
             pose = self._appearance.refitted(sighting.window.surroundings, pose, trust)
         self._settle(pose, sighting)
+        self._before = Snapshot(sighting.window.surroundings)
         if presence.may_learn and not presence.is_doubted:
             self._last_sure = self._pose
         return presence.in_sight, self._box()
@@ -145,16 +149,12 @@ class Tracker:
         x, y = min(max(pose.x, 0.0), right), min(max(pose.y, 0.0), bottom)
         self._pose, self._sighting = Pose(x, y, width, height, pose.angle), sighting
         self.confidence = min(max(sighting.strength, 0.0), 1.0)
-        self._appearance.remember(sighting.window)
 
     def _look_ahead(self, frame: np.ndarray) -> Sighting:
+        look = functools.partial(self._appearance.look, frame, before=self._before)
         (vx, vy), last = self._velocity, self._pose
-        sighting = self._appearance.look(
-            frame, Pose(last.x + MOMENTUM * vx, last.y + MOMENTUM * vy, *last[2:])
-        )
-        if max(map(abs, sighting.offset)) > RECENTRE:
-            sighting = self._appearance.look(frame, sighting.pose)
-        return sighting
+        sighting = look(Pose(last.x + MOMENTUM * vx, last.y + MOMENTUM * vy, *last[2:]))
+        return look(sighting.pose) if max(map(abs, sighting.offset)) > RECENTRE else sighting
 
     def _look_elsewhere(self, frame: np.ndarray, here: Sighting) -> Sighting:
         look, lost = self._appearance.look, self._presence.lost_frames

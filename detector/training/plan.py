@@ -68,13 +68,10 @@ def choose_windows(
 
     def window(area: float, most: float) -> Window:
         size = shape * math.sqrt(area)
-        margins = np.clip(room * size + 0.3, 0, most) * (room > 0.03)
-        cells = np.ceil(size + 2 * margins - 0.01)
+        cells = np.ceil(size + 2 * np.clip(room * size + 0.3, 0, most) * (room > 0.03) - 0.01)
         # A table's width comes in steps of 16, so a column or two over is not worth its cost.
-        if cells[0] % 16 < 2 and size[0] > 8:
-            columns = cells[0] // 16 * 16 - 1
-            size = np.minimum(size * min(columns / size[0], 1), (columns, np.inf))
-            cells = np.array([columns, np.ceil(size[1] + 2 * margins[1] - 0.01)])
+        if cells[0] % 16 < 2 and cells[0] // 16 * 16 - 1 >= size[0] > 8:
+            cells[0] = cells[0] // 16 * 16 - 1
         return Window(int(cells[0]), int(cells[1]), *size.tolist())
 
     elongation = max(stretch, 1 / stretch) ** 2
