@@ -101,7 +101,7 @@ def car(data: Path) -> Recipe:
 
     def hasten(view: View) -> View:
         is_from_behind = view.proposer.window.width < 2 * view.proposer.window.height
-        return hastened(view, 2.3 if is_from_behind else 1.0)
+        return hastened(view, 2.2 if is_from_behind else 0.9)
 
     return Recipe(scenes, settings, hasten)
 

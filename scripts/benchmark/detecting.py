@@ -159,14 +159,9 @@ def sizes(data: Path) -> str:
     rows = []
     for width, height in ((320, 240), (1920, 1080), (4000, 3000)):
         images = [collage(data, width, height)]
-        if width < 480:  # one small picture says little
-            images = [
-                np.asarray(
-                    cv2.resize(read_image(path), (width, height), interpolation=cv2.INTER_AREA),
-                    np.uint8,
-                )
-                for path in pictures(data / "graz02/test/person")
-            ]
+        if width < 480:  # one small picture says little, so cut a larger one up
+            rows_of_tiles = np.vsplit(collage(data, 6 * width, 4 * height), 4)
+            images = [tile.copy() for row in rows_of_tiles for tile in np.hsplit(row, 6)]
         finders = (
             ours("face"),
             ours("face", 2),
