@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -76,51 +76,49 @@ def _slope_and_curvature(table: Singles, bend: float, v: lanes.Vector) -> tuple:
     )
 
 
-@kernel
-def _sweep(
-    table: Singles,
-    bend: float,
-    second_order: bool,
-    state: Singles,
-    start: int,
-    stop: int,
-    c: float,
-    are_known: bool,
-) -> tuple[float, float, float, float, float]:
-    """Move the scores by c·h and renew the derivatives there, unless they `are_known`.
+@inlined
+def _weighted(importance: Singles, i: int, values: lanes.Vector) -> lanes.Vector:
+    own = lanes.cast(lanes.load(importance, i, BLOCK), np.float64)
+    return own * lanes.cast(values, np.float64)
 
-    Returns the risk's slope and curvature along h, the largest |h|, Σ|g| and Σw.
-    """
+
+@kernel
+def _probe(
+    table: Singles, bend: float, state: Singles, start: int, stop: int, c: float
+) -> tuple[float, float, float]:
+    """The risk's slope and curvature along h at f + c·h, and the largest |h|."""
     labels, scores, output, importance = state[0], state[1], state[2], state[5]
-    zero = lanes.full(np.float64(0), BLOCK)
-    slope_sum, curvature_sum, gradient_size, weight_sum = zero, zero, zero, zero
+    slopes = curvatures = lanes.full(np.float64(0), BLOCK)
     peaks = lanes.full(np.float32(0), BLOCK)
     for i in range(start, stop, BLOCK):
-        y, h = lanes.load(labels, i, BLOCK), lanes.load(output, i, BLOCK)
-        if are_known:
-            gradient = lanes.load(state[3], i, BLOCK)
-            weight = curvature = lanes.load(state[4], i, BLOCK)
-        else:
-            f = lanes.load(scores, i, BLOCK) + h * c
-            slope, curvature = _slope_and_curvature(table, bend, y * f)
-            gradient = y * slope
-            weight = curvature if second_order else lanes.full(np.float32(1), BLOCK)
-            lanes.store(scores, i, f)
-            lanes.store(state[3], i, gradient)
-            lanes.store(state[4], i, weight)
-        own = lanes.cast(lanes.load(importance, i, BLOCK), np.float64)
-        slope_sum += own * lanes.cast(gradient * h, np.float64)
-        curvature_sum += own * lanes.cast(curvature * h * h, np.float64)
-        gradient_size += own * lanes.cast(lanes.absolute(gradient), np.float64)
-        weight_sum += own * lanes.cast(weight, np.float64)
-        peaks = lanes.maximum(peaks, lanes.absolute(h) * lanes.absolute(y))
-    return (
-        lanes.total(slope_sum),
-        lanes.total(curvature_sum),
-        np.float64(lanes.largest(peaks)),
-        lanes.total(gradient_size),
-        lanes.total(weight_sum),
-    )
+        y = lanes.load(labels, i, BLOCK)
+        gain = y * lanes.load(output, i, BLOCK)
+        margin = y * lanes.load(scores, i, BLOCK) + gain * c
+        slope, curvature = _slope_and_curvature(table, bend, margin)
+        slopes += _weighted(importance, i, slope * gain)
+        curvatures += _weighted(importance, i, curvature * gain * gain)
+        peaks = lanes.maximum(peaks, lanes.absolute(gain))
+    return lanes.total(slopes), lanes.total(curvatures), np.float64(lanes.largest(peaks))
+
+
+@kernel
+def _move(
+    table: Singles, bend: float, state: Singles, start: int, stop: int, c: float, second_order: bool
+) -> tuple[float, float]:
+    """Move the scores by c·h and renew the derivatives there. Returns Σ|g| and Σw."""
+    labels, scores, output, importance = state[0], state[1], state[2], state[5]
+    gradient_size = weight_sum = lanes.full(np.float64(0), BLOCK)
+    for i in range(start, stop, BLOCK):
+        y = lanes.load(labels, i, BLOCK)
+        f = lanes.load(scores, i, BLOCK) + lanes.load(output, i, BLOCK) * c
+        slope, curvature = _slope_and_curvature(table, bend, y * f)
+        weight = curvature if second_order else lanes.full(np.float32(1), BLOCK)
+        lanes.store(scores, i, f)
+        lanes.store(state[3], i, y * slope)
+        lanes.store(state[4], i, weight)
+        gradient_size += _weighted(importance, i, lanes.absolute(slope))
+        weight_sum += _weighted(importance, i, weight)
+    return lanes.total(gradient_size), lanes.total(weight_sum)
 
 
 def best_constant(loss: Loss, labels: NDArray, importance: NDArray, scores: NDArray) -> float:
@@ -162,10 +160,11 @@ class Booster:
         state[0, :count], state[1, :count], state[5, :count] = labels, scores, importance
         self._output, self._derivatives = state[2], state[3:]
         self._is_second_order = order == "quad"
-        self._constants = loss.table, TABLE_BEND * loss.width, self._is_second_order, state
+        self._constants = loss.table, TABLE_BEND * loss.width, state
         self._chunks = spans(length, -(-length // _CHUNK), PADDING)
         self._mass = float(state[5].sum(dtype=float))
-        self._move(0.0)
+        self._last_best = 1.0
+        self._advance(0.0)
 
     @property
     def scores(self) -> Singles:
@@ -180,41 +179,39 @@ class Booster:
         gradient_size, weight_sum = self._sums
         derivatives = Derivatives(self._derivatives, gradient_size, weight_sum, self._mass)
         weak = learner.fit(derivatives, self._output)
-        reached, best = (0.0, 1.0) if self.tolerance is None else self._search(self.tolerance)
-        step = self.learning_rate * best
-        self._move(step - reached)
+        step = self.learning_rate * (
+            1.0 if self.tolerance is None else self._search(self.tolerance)
+        )
+        self._advance(step)
         return weak, step
 
-    def _move(self, change: float, are_known: bool = False) -> tuple[float, float, float]:
-        def sweep(run: tuple[int, int]) -> tuple[float, ...]:
-            return _sweep(*self._constants, *run, change, are_known)
+    def _by_chunks(self, sweep: Any, *arguments: Any) -> list[tuple[float, ...]]:
+        return run_all(
+            lambda run: sweep(*self._constants, *run, *arguments), self._chunks, self._threads
+        )
 
-        if len(self._chunks) == 1:
-            slope, curvature, peak, *self._sums = sweep(self._chunks[0])
-            return slope, curvature, peak
-        parts = np.array(run_all(sweep, self._chunks, self._threads))
-        slope, curvature, _, *self._sums = parts.sum(axis=0).tolist()
-        return slope, curvature, float(parts[:, 2].max())
+    def _advance(self, c: float) -> None:
+        gradient_sizes, weight_sums = zip(*self._by_chunks(_move, c, self._is_second_order))
+        self._sums = sum(gradient_sizes), sum(weight_sums)
 
-    def _search(self, tolerance: float) -> tuple[float, float]:
+    def _search(self, tolerance: float) -> float:
         """Newton's method on the true risk along h, inside a shrinking bracket.
 
-        Returns the c at which it left the scores, and the best c.
+        It starts from the last round's c, which is often near enough to need one pass only.
         """
-        # At second order, the stored weights are the curvatures.
-        slope, curvature, peak = self._move(0.0, are_known=self._is_second_order)
-        if not slope < 0 < peak:
-            return 0.0, 0.0
-        c, low, high = 0.0, 0.0, self._max_change / peak
-        limit_tried = False
+        c, low, high = self._last_best, 0.0, np.inf
         for _ in range(40):
+            slopes, curvatures, peaks = zip(*self._by_chunks(_probe, c))
+            slope, curvature, peak = sum(slopes), sum(curvatures), max(peaks)
+            if not peak:
+                return 0.0
+            limit = self._max_change / peak
             low, high = (c, high) if slope < 0 else (low, c)
-            limit_tried |= c == high
             guess = c - slope / curvature if curvature > 0 else np.inf
             if not low <= guess <= high:
-                guess = (low + high) / 2 if limit_tried else high
-            if abs(guess - c) <= tolerance * c:
-                return c, guess
-            slope, curvature, _ = self._move(guess - c)
+                guess = (low + high) / 2
+            if (guess := min(guess, limit)) <= low or abs(guess - c) <= tolerance * min(c, guess):
+                self._last_best = max(guess, 1e-3)
+                return guess
             c = guess
-        return c, c
+        return low
