@@ -109,7 +109,8 @@ def opponent_angles(octaves: Octaves, regions: Regions) -> Singles:
         bins = np.minimum(((turns - np.floor(turns)) * ANGLE_BINS).astype(np.int32), ANGLE_BINS - 1)
         strengths = np.sqrt(first * first + second * second) * BELL
         counts += np.bincount((starts + bins).ravel(), strengths.ravel(), len(counts))
-    return unit(counts.reshape(-1, ANGLE_BINS).astype(np.float32))
+    # With roots, the distance between two histograms is Hellinger's.
+    return unit(np.sqrt(counts.reshape(-1, ANGLE_BINS), dtype=np.float32))
 
 
 def layouts(octaves: Octaves, regions: Regions) -> Singles:

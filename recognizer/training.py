@@ -20,7 +20,7 @@ from taylorboost.threads import run_all, stream
 
 FOLDS = 5
 FEATURES = {
-    "paper": (("sift", "opponent"), from_examples, 6000),
+    "paper": (("sift", "opponent"), from_examples, 12_000),
     "layout": (("layout",), from_clusters, 2000),
 }
 """The kinds of descriptor, where the words come from, and how many there are of a kind."""

@@ -47,14 +47,16 @@ class Vocabulary(NamedTuple):
 def from_examples(
     samples: Sequence[Singles], count: int, rng: np.random.Generator
 ) -> tuple[Vocabulary, NDArray[np.int64]]:
-    """The paper's: descriptors of the photos themselves. Also gives each one's sample."""
+    """The paper's: descriptors of the photos themselves. Also gives each one's sample.
+
+    They are compared less their mean, so that what all regions have in common does not count.
+    """
     vectors = np.vstack(samples)
     owners = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
     chosen = np.sort(rng.permutation(len(vectors))[:count])
-    length = vectors.shape[1]
-    return Vocabulary(np.zeros(length, "f"), np.eye(length, dtype="f"), vectors[chosen]), owners[
-        chosen
-    ]
+    mean = vectors.mean(axis=0)
+    words = unit(vectors[chosen] - mean)
+    return Vocabulary(mean, np.eye(len(mean), dtype="f"), words), owners[chosen]
 
 
 def from_clusters(
@@ -62,7 +64,7 @@ def from_clusters(
 ) -> tuple[Vocabulary, NDArray[np.int64]]:
     """Means of similar descriptors, which belong to no one photo and never see a label.
 
-    Descriptors are whitened first, so that what all regions have in common does not count.
+    Descriptors are whitened first, so that the commonest variations do not decide the distance.
     """
     vectors = np.vstack(samples)
     variances, axes = (part[..., -_WHITENED_LENGTH:] for part in np.linalg.eigh(np.cov(vectors.T)))

@@ -83,10 +83,10 @@ def test_smallest_distances_equal_scipys():
     rng = np.random.default_rng(0)
     vectors = descriptors.unit(rng.normal(size=(1300, 16)).astype("f"))
     vocabulary, owners = from_examples([vectors[:50], vectors[50:100]], 30, rng)
-    assert vocabulary.distances(vectors[100:]) == pytest.approx(
-        cdist(vocabulary.words, vectors[100:]).min(axis=1), abs=1e-5
-    )
-    assert owners.tolist() == [cdist([word], vectors).argmin() // 50 for word in vocabulary.words]
+    centred = descriptors.unit(vectors - vectors[:100].mean(axis=0))
+    expected = cdist(vocabulary.words, centred[100:]).min(axis=1)
+    assert vocabulary.distances(vectors[100:]) == pytest.approx(expected, abs=1e-5)
+    assert owners.tolist() == [cdist([word], centred).argmin() // 50 for word in vocabulary.words]
 
 
 def test_a_photo_neither_flatters_its_words_nor_offers_them_when_held_out():
