@@ -25,17 +25,18 @@ from taylorboost.vision.images import read_image
 class Recipe(NamedTuple):
     scenes: list[Scene]
     settings: Settings
-    finish: Callable[[View], View]
+    finish: Callable[[View], View] = lambda view: view
     """What is done to each view after training."""
 
 
-def hastened(view: View, by: float) -> View:
-    """Raise the proposer's floors.
+def hastened(view: View) -> View:
+    """Raise a car proposer's floors, most for rear views, which many things resemble.
 
     Training sets them to spare each window of an object, but an object needs only one. Raising
     them afterwards costs less recall than training with `haste`, which starves the verifier.
     """
-    floors = view.proposer.floors + np.float32(by)
+    window = view.proposer.window
+    floors = view.proposer.floors + np.float32(2.0 if window.width < 2 * window.height else 0.8)
     return view._replace(proposer=dataclasses.replace(view.proposer, floors=floors))
 
 
@@ -58,8 +59,7 @@ def face(data: Path) -> Recipe:
     scenes += crops(data / "faces/train/caltech-web", (6, 6, 24, 24))
     scenes += map(Scene, pictures(data / "backgrounds"))
     variation = Variation(tilt=9, warp=0.06, occlusion=0.2, blur=1.5)
-    settings = Settings(effort=18, variation=variation, min_size=24)
-    return Recipe(scenes, settings, lambda view: hastened(view, 0.45))
+    return Recipe(scenes, Settings(effort=18, variation=variation, min_size=24))
 
 
 def walls(paths: list[Path], side: int = 6) -> list[Scene]:
@@ -98,12 +98,7 @@ def car(data: Path) -> Recipe:
     rough = Detector([train(scenes, "car", dataclasses.replace(settings, effort=0.5)).model])
     for path in pictures(data / "backgrounds"):  # they show cars, which must not be mined
         scenes.append(Scene(path, ignored=rough.detect(path, min_size=16, threshold=0.5).boxes))
-
-    def hasten(view: View) -> View:
-        is_from_behind = view.proposer.window.width < 2 * view.proposer.window.height
-        return hastened(view, 2.2 if is_from_behind else 0.9)
-
-    return Recipe(scenes, settings, hasten)
+    return Recipe(scenes, settings, hastened)
 
 
 RECIPES: dict[str, Callable[[Path], Recipe]] = {"face": face, "pedestrian": pedestrian, "car": car}
