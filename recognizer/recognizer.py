@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recognizer.descriptors import describe
+from recognizer.descriptors import Described, describe
 from recognizer.model import Model
 from recognizer.regions import Regions
+from recognizer.vocabulary import distances_to_words
 from taylorboost.blas import single_threaded
 from taylorboost.files import IMAGE_SUFFIXES, PathLike, files_in
+from taylorboost.matrices import Singles
 from taylorboost.threads import stream, thread_count
 from taylorboost.vision.images import as_image, read_reduced
 
@@ -74,9 +76,7 @@ class Recognizer:
             )
         threads = thread_count(threads)
         with_it, without = (_readable(photos, threads) for photos in (positives, negatives))
-        if shared := {p.resolve() for p in with_it if isinstance(p, Path)} & {
-            p.resolve() for p in without if isinstance(p, Path)
-        }:
+        if shared := _files(with_it) & _files(without):
             raise ValueError(
                 f"{min(shared)} is given as both classes; training needs two different ones"
             )
@@ -93,30 +93,29 @@ class Recognizer:
 
     def predict(self, image: Any) -> Prediction:
         """`image` is a path, a PIL image, or an array as OpenCV gives it."""
-        vocabularies, vote = self.model.vocabularies, self.model.vote
+        vocabularies = self.model.vocabularies
         described = describe(image, list(vocabularies))
         with single_threaded():
-            distances = np.concatenate(
-                [each.distances(described[kind].vectors) for kind, each in vocabularies.items()]
-            )
-            total = float(vote.scores(distances)) / self.model.spread
-            # What each word adds by being nearer than its threshold.
-            gains = vote.terms(distances) - vote.far - vote.slopes * vote.thresholds
-            evidence = np.bincount(
-                vote.words, gains * (distances[vote.words] <= vote.thresholds), len(distances)
-            )
-            regions = [np.empty((0, 6))]
-            weights = list[np.ndarray]([np.empty(0)])
-            for kind, each in vocabularies.items():
-                own, evidence = np.split(evidence, [len(each.words)])
-                words = np.argsort(-own)[: min(_DECIDING_REGIONS, np.count_nonzero(own > 0))]
-                if len(words):
-                    regions.append(
-                        described[kind].regions[each.nearest(described[kind].vectors, words)]
-                    )
-                    weights.append(own[words])
-        deciding = np.vstack(regions)[np.argsort(-np.concatenate(weights))[:_DECIDING_REGIONS]]
-        return Prediction(0.5 + 0.5 * total / float(np.hypot(1, total)), total > 0, deciding)
+            distances = distances_to_words(vocabularies, described)
+            regions = self._deciding_regions(described, distances)
+        total = float(self.model.vote.scores(distances)) / self.model.spread
+        return Prediction(0.5 + 0.5 * total / float(np.hypot(1, total)), total > 0, regions)
+
+    def _deciding_regions(self, described: dict[str, Described], distances: Singles) -> Regions:
+        evidence = self.model.vote.evidence(distances)
+        best = np.argsort(-evidence)[: min(_DECIDING_REGIONS, np.count_nonzero(evidence > 0))]
+        regions, first = np.empty((len(best), 6)), 0
+        for kind, each in self.model.vocabularies.items():
+            own = (first <= best) & (best < first + len(each.words))
+            if own.any():
+                nearest = each.nearest(described[kind].vectors, best[own] - first)
+                regions[own] = described[kind].regions[nearest]
+            first += len(each.words)
+        return regions
+
+
+def _files(photos: list[Any]) -> set[Path]:
+    return {photo.resolve() for photo in photos if isinstance(photo, Path)}
 
 
 def _readable(given: PathLike | Iterable[Any], threads: int) -> list[Any]:

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from recognizer.boosters import Task, boost
 from recognizer.descriptors import describe
 from recognizer.model import Model
-from recognizer.vocabulary import NOBODY, Vocabulary, from_clusters, from_examples
+from recognizer.vocabulary import (
+    NOBODY,
+    Vocabulary,
+    distances_to_words,
+    from_clusters,
+    from_examples,
+)
 from recognizer.votes import Vote
 from taylorboost.blas import single_threaded
 from taylorboost.matrices import Singles
@@ -35,10 +41,7 @@ class Measured(NamedTuple):
 
 
 def distances_of(photo: Any, vocabularies: dict[str, Vocabulary]) -> Singles:
-    described = describe(photo, list(vocabularies))
-    return np.concatenate(
-        [each.distances(described[kind].vectors) for kind, each in vocabularies.items()]
-    )
+    return distances_to_words(vocabularies, describe(photo, list(vocabularies)))
 
 
 @single_threaded()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recognizer.descriptors import unit
+from recognizer.descriptors import Described, unit
 from taylorboost.matrices import Singles
 
 NOBODY = -1
@@ -42,6 +42,15 @@ class Vocabulary(NamedTuple):
     def nearest(self, vectors: Singles, words: NDArray[np.int64]) -> NDArray[np.int64]:
         """Which descriptor is nearest to each of these words."""
         return (self.embed(vectors) @ self.words[words].T).argmax(axis=0)
+
+
+def distances_to_words(
+    vocabularies: dict[str, Vocabulary], described: dict[str, Described]
+) -> Singles:
+    """One photo's, kind after kind."""
+    return np.concatenate(
+        [each.distances(described[kind].vectors) for kind, each in vocabularies.items()]
+    )
 
 
 def from_examples(

@@ -33,3 +33,9 @@ class Vote(NamedTuple):
 
     def scores(self, distances: Singles) -> NDArray[np.float64]:
         return self.terms(distances).sum(axis=-1, dtype=float)
+
+    def evidence(self, distances: Singles) -> NDArray[np.float64]:
+        """What each word adds to one photo's score by being nearer than its threshold."""
+        gains = self.terms(distances) - self.far - self.slopes * self.thresholds
+        is_near = distances[self.words] <= self.thresholds
+        return np.bincount(self.words, gains * is_near, len(distances)).astype(float)
