@@ -27,10 +27,10 @@ from taylorboost.threads import run_all, stream
 FOLDS = 5
 FEATURES = {
     "paper": (("sift", "opponent"), from_examples, 12_000),
-    "layout": (("layout",), from_clusters, 2000),
+    "layout": (("layout",), from_clusters, 6000),
 }
 """The kinds of descriptor, where the words come from, and how many there are of a kind."""
-_SAMPLED_PHOTOS, _SAMPLES = 400, 70_000
+_SAMPLED_PHOTOS, _SAMPLES = 400, 140_000
 
 
 class Measured(NamedTuple):

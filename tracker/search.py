@@ -12,6 +12,7 @@ from tracker.features import Pose
 _STRIDE = 0.55  # of the search window, whose rim is faded
 _SWEEP_FRAMES, _MOST_WINDOWS = 5, 64
 _SAME_SIZE_FRAMES = 60
+_HOPEFUL_FRAMES = 90  # an object that is gone for good must not cost the full search for ever
 _SCALES = (0.75, 1.0, 1.33, 1.0, 0.55, 1.0, 1.8, 1.0)
 
 
@@ -24,8 +25,9 @@ class Search:
         self._scales, self._sweep_length = itertools.cycle(_SCALES), 1
 
     def windows(self, last: Pose, lost_frames: int) -> list[Pose]:
-        """This frame's share: one window at first, and more the longer the object is lost."""
-        count = min(1 + 2 * lost_frames, self._sweep_length // _SWEEP_FRAMES + 1, _MOST_WINDOWS)
+        """This frame's share: one window at first, and soon more."""
+        most = _MOST_WINDOWS if lost_frames < _HOPEFUL_FRAMES else _MOST_WINDOWS // 4
+        count = min(1 + 2 * lost_frames, self._sweep_length // _SWEEP_FRAMES + 1, most)
         poses = list(itertools.islice(self._sweep, count))
         if not poses:
             self._sweep = self._new_sweep(
