@@ -6,16 +6,16 @@ from collections import deque
 
 from tracker.appearance import Sighting
 
-LEAST_STRENGTH, LEAST_SUPPORT = 0.3, 0.25
-DROP, COMEBACK = 0.64, 0.06
+LEAST_STRENGTH, LEAST_SUPPORT = 0.38, 0.3
+DROP, COMEBACK = 0.68, 0.12
 """A change of looks lowers the strength slowly, but something in front does so at once. So it must
 also keep this share of its recent level; and to come back takes a little more."""
 LEVEL_RATE, LEVEL_FADING, SUPPORT_RATE = 0.26, 0.0045, 0.3
 DOUBT, LEAD = 0.6, 0.38
 """With less support than `DOUBT` it looks around, and leaves for a find that has `LEAD` more."""
-SURE, LEAST_FIND, OVER_CLUTTER, HOLD = 0.83, 0.33, 0.12, 0.87
+SURE, LEAST_FIND, OVER_CLUTTER = 0.83, 0.35, 0.12
 """A find needs the support `SURE` or, once the scene is known, a share more than all else in it."""
-SCOUTING_FRAMES, CLUTTER_FADING = 15, 0.003
+SCOUTING_FRAMES, CLUTTER_FADING = 18, 0.003
 WARY_FRAMES, WARY_LEAD, WARY_AFTER = 40, 0.17, 3
 """After a loss of some frames it may be on a look-alike. So for a while it goes on searching, and
 leaves for a smaller lead."""
@@ -49,7 +49,7 @@ class Presence:
     def judge(self, here: Sighting) -> None:
         """Once a frame, with the sighting where the object was expected."""
         if self.lost_frames and self._scouted_frames >= SCOUTING_FRAMES:
-            self.in_sight = here.support > HOLD * self._needed_find()
+            self.in_sight = here.support > self._needed_find()
         else:
             needed = max(LEAST_STRENGTH, DROP * self._level) + COMEBACK * (not self.in_sight)
             self.in_sight = here.strength >= needed and here.support >= LEAST_SUPPORT
