@@ -47,8 +47,7 @@ class Ensemble:
         """Of one window, by only as many of the first cues as are given."""
         used = slice(len(cues))
         weights = self.weights[used]
-        lead = max(float(weights @ self._usual_lead[used]), 0.01)
-        return float(weights @ (cues - self._usual_rival[used])) / lead
+        return float(weights @ (cues - self._usual_rival[used])) / self._lead(weights)
 
     def learn(self, cues: Singles, trust: float) -> None:
         slot = 1 + (self._frames - 1) % (FRAMES - 1) if self._frames else 0
@@ -67,7 +66,7 @@ class Ensemble:
         self._retrain()
 
     def _lead(self, weights: Singles) -> float:
-        return max(float(weights @ self._usual_lead), 0.01)
+        return max(float(weights @ self._usual_lead[: len(weights)]), 0.01)
 
     def _retrain(self) -> None:
         loss, order = self.method
