@@ -36,41 +36,28 @@ from taylorboost.storage import modelfile
 from taylorboost.storage.modelfile import SHIPPED
 from taylorboost.vision.network import Network
 
-_FACES = Course(Shape(7, 16, 48, 1), 13_000, 3e-3, 1.5e-3, 1, 7, (1.0,))
-_OBJECTS = Course(Shape(16, 32, 64, 3), 20_000, 2e-3, 5e-4, 3, 12, (1.0, 1.0, 0.4))
-COURSES = {
-    "face": (
-        _FACES,
-        _FACES._replace(steps=12_000, rate=2e-3, seed=1),
-        _FACES._replace(steps=24_000, rate=2e-3, seed=2),
-    ),
-    "objects": (_OBJECTS, _OBJECTS._replace(steps=20_000, rate=1.5e-3, seed=1)),
-    "general": (Course(_OBJECTS.shape, 1500, 4e-3, 2e-5, 3, 12, (0.3, 0.3, 1.0), True),),
-}
+FACES = Course(Shape(7, 16, 48, 1), 13_000, 3e-3, 1.5e-3, 1, 7, (1.0,))
+FACES_AGAIN = FACES._replace(steps=12_000, rate=2e-3)
+OBJECTS = Course(Shape(16, 32, 64, 3), 20_000, 2e-3, 5e-4, 3, 12, (1.0, 1.0, 0.4))
+GENERAL = Course(OBJECTS.shape, 1500, 4e-3, 2e-5, 3, 12, (0.3, 0.3, 1.0), keeps_statistics=True)
 _VARIATION = Variation(blur=0.7, jpeg=0.15, grey_objects=0.2)
 _VARIANTS = 8
-_MINING_ZOOM = 0.8
 
 
-def tuned_network(name: str, data: Path, work: Path) -> Network:
-    """Each course after the first also shows the false alarms that the one before it left."""
-    material = Faces(data, False) if name == "face" else Objects(data, False, work)
-    readers = [recipe for recipe in RECIPES.values() if recipe.network == name]
-    samples, heads = material.batch(np.random.default_rng(0)), len(readers) or PERSON + 1
-    network = None
-    for number, course in enumerate(COURSES[name]):
-        if network:
-            rough = export(network, samples, heads)
-            material.false_alarms = [
-                found
-                for each in readers
-                for found in false_alarms(
-                    rough, each.head, each.geometry, material.photos, _MINING_ZOOM
-                )
-            ]
-        network = finetune(course, material.batch, work / f"{name}-{number}.pt", network)
-    assert network
-    return export(network, samples, heads)
+def face_network(data: Path, work: Path) -> Network:
+    faces = Faces(data, held_out=False)
+    samples = faces.batch(np.random.default_rng(0))
+    first = finetune(FACES, faces.batch, work / "face.pt")
+    rough, photos = export(first, samples, 1), faces.scenes + faces.backgrounds
+    faces.false_alarms = false_alarms(rough, RECIPES["face"].geometry, photos, 0.8)
+    return export(finetune(FACES_AGAIN, faces.batch, work / "face-again.pt", first), samples, 1)
+
+
+def object_network(data: Path, work: Path, course: Course = OBJECTS) -> Network:
+    objects = Objects(data, False, work)
+    checkpoint = work / ("general.pt" if course is GENERAL else "objects.pt")
+    network = finetune(course, objects.batch, checkpoint)
+    return export(network, objects.batch(np.random.default_rng(0)), 2)
 
 
 def held_out_faces(data: Path, _: Path) -> list[Photo]:
@@ -84,7 +71,7 @@ def held_out_objects(data: Path, work: Path) -> list[Photo]:
 
 
 class Recipe(NamedTuple):
-    network: str
+    network: Callable[[Path, Path], Network]
     held_out: Callable[[Path, Path], list[Photo]]
     head: int
     min_size: float
@@ -92,12 +79,11 @@ class Recipe(NamedTuple):
     haste: float = 1.0
 
 
+_OBJECTS = object_network, held_out_objects
 RECIPES = {
-    "face": Recipe("face", held_out_faces, 0, 24, Geometry(12, 60, 26, 48, 10, True), 3.0),
-    "car": Recipe("objects", held_out_objects, CAR, 32, Geometry(23.04, 256, 56, 96, 3, True)),
-    "pedestrian": Recipe(
-        "objects", held_out_objects, PERSON, 50, Geometry(36, 256, 48, 96, 4, True)
-    ),
+    "face": Recipe(face_network, held_out_faces, 0, 24, Geometry(12, 60, 26, 48, 10, True), 3.0),
+    "car": Recipe(*_OBJECTS, CAR, 32, Geometry(23.04, 256, 56, 96, 3, True)),
+    "pedestrian": Recipe(*_OBJECTS, PERSON, 50, Geometry(36, 256, 48, 96, 4, True)),
 }
 
 
@@ -128,13 +114,14 @@ def run(args: argparse.Namespace) -> None:
     torch.set_flush_denormal(True)
     args.work.mkdir(parents=True, exist_ok=True)
     if args.model == "general":
-        network = tuned_network("general", args.data, args.work)
+        network = object_network(args.data, args.work, GENERAL)
         modelfile.save(args.output or GENERAL_PATH, "network", {}, network_arrays(network))
         return
     recipe = RECIPES[args.model]
-    network = tuned_network(recipe.network, args.data, args.work)
-    trained = boosted(args.model, recipe, network, recipe.held_out(args.data, args.work))
-    report(trained, args.output or SHIPPED / f"{args.model}.npz")
+    network, photos = recipe.network(args.data, args.work), recipe.held_out(args.data, args.work)
+    report(
+        boosted(args.model, recipe, network, photos), args.output or SHIPPED / f"{args.model}.npz"
+    )
 
 
 if __name__ == "__main__":

@@ -46,10 +46,6 @@ class Faces:
         self.false_alarms: list[tuple[Photo, Boxes]] = []
         """Once it is filled, many shots are of these."""
 
-    @property
-    def photos(self) -> list[Photo]:
-        return self.scenes + self.backgrounds
-
     def shot(self, width: int, height: int, rng: np.random.Generator) -> Shot:
         tilt = rng.uniform(-50, 50) if rng.random() < 0.15 else rng.normal(0, 6)
         chance, side = rng.random(), max(width, height)

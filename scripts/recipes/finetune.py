@@ -32,7 +32,6 @@ class Course(NamedTuple):
     head_weights: tuple[float, ...]
     keeps_statistics: bool = False
     """Whether the trunk still normalises as it did on ImageNet."""
-    seed: int = 0
 
 
 def _backward(network: Network, batch: list[Photo], course: Course) -> list[float]:
@@ -79,8 +78,11 @@ def finetune(
         share = min(step / _WARM_UP, 0.51 + 0.5 * math.cos(math.pi * step / course.steps))
         for group, rate in zip(optimiser.param_groups, (course.trunk_rate, course.rate)):
             group["lr"] = rate * share
-        batch = batch_of(np.random.default_rng((step, course.seed)))
-        losses.append(_backward(network, batch, course))
+        losses.append(
+            _backward(
+                network, batch_of(np.random.default_rng((step, 1) if start else step)), course
+            )
+        )
         torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         optimiser.step()
         optimiser.zero_grad()

@@ -17,18 +17,16 @@ _LEAST_LOGIT, _MOST_A_PHOTO = -1.3, 6
 
 
 def false_alarms(
-    network: Network, head: int, geometry: Geometry, photos: list[Photo], zoom: float
+    network: Network, geometry: Geometry, photos: list[Photo], zoom: float
 ) -> list[tuple[Photo, Boxes]]:
-    """The clearest finds of one head that lie on nothing of its class."""
-    blank, first = blank_stage(SCAN_WINDOW, 1), head * (FIRST_CLASS + 1)
-    cascade, found = LearnedCascade(network, first, 1, geometry, blank, blank), []
+    blank = blank_stage(SCAN_WINDOW, 1)
+    cascade, found = LearnedCascade(network, 0, 1, geometry, blank, blank), []
     for photo in photos:
-        own = photo.select(photo.class_id == head)
         maps = cascade.maps(build_octaves(photo.image), zoom, 1)
-        cells = np.flatnonzero(maps.cells[:, first + FIRST_CLASS] * UNIT > _LEAST_LOGIT)
+        cells = np.flatnonzero(maps.cells[:, FIRST_CLASS] * UNIT > _LEAST_LOGIT)
         boxes, logits, _ = cascade.cell_boxes(maps, *maps.locate(cells))
         boxes = merge(boxes, np.exp(logits), 0.3)[1][:, None]
-        excused = intersection(boxes, own.boxes[own.is_ignored]) > 0.3 * area(boxes)
-        wrong = (iou(boxes, own.boxes) < 0.3).all(axis=1) & ~excused.any(axis=1)
+        excused = intersection(boxes, photo.boxes[photo.is_ignored]) > 0.3 * area(boxes)
+        wrong = (iou(boxes, photo.boxes) < 0.3).all(axis=1) & ~excused.any(axis=1)
         found += [(photo, box) for box in boxes[wrong, 0][:_MOST_A_PHOTO]]
     return found

@@ -19,16 +19,15 @@ from scripts.recipes import data
 from scripts.recipes.teacher import teacher_labels
 from taylorboost.compute.threads import spans
 from taylorboost.media.images import read_image
-from taylorboost.vision.boxes import Boxes
 
 CAR, PERSON, ANYTHING = range(3)
 _VARIATION = Variation(warp=0.07, blur=0.8, light=0.3, hue=0.25, jpeg=0.15, grey_objects=0.12)
 _WIDTH, _HEIGHT = 288, 256
 _SURE, _DOUBTFUL = 0.92, 0.45
 _TAUGHT = {"car": CAR, "person": PERSON}
-# Heights in pixels: of objects as they are shown, and of the least that is learned from.
 _SIZES = {CAR: (18, 130), PERSON: (28, 130), ANYTHING: (32, 200)}
 _LEAST_LABEL = {CAR: 16, PERSON: 26, ANYTHING: 20}
+"""Heights in pixels: of objects as they are shown, and of the least that is learned from."""
 
 
 class Source(NamedTuple):
@@ -106,19 +105,9 @@ class Objects:
         # These were squeezed to squares.
         cars = [cv2.resize(image, (80, 64)) for image in read("cars/road-train/positives")[::2]]
         self.cars = data.crops(cars, (2, 2, 76, 60), CAR, 3)
-        self.false_alarms: list[tuple[Photo, Boxes]] = []
-        """Once it is filled, some shots are of these."""
-
-    @property
-    def photos(self) -> list[Photo]:
-        return [photo for photos in (*self.sets, self.backgrounds) for photo in photos]
 
     def shot(self, width: int, height: int, rng: np.random.Generator) -> Shot:
         tilt, chance = rng.normal(0, 3) * (rng.random() < 0.5), rng.random()
-        if self.false_alarms and rng.random() < 0.12:
-            photo, box = self.false_alarms[rng.integers(len(self.false_alarms))]
-            zoom = min(math.exp(rng.uniform(-0.6, 0.2)), width / box[2], height / box[3])
-            return Shot(photo, zoom, box, tilt)
         crops = self.people if height > 1.15 * width else self.cars
         if height <= 170 and chance < (0.55 if crops is self.people else 0.2 * (width < 90)):
             photo = crops[rng.integers(len(crops))]
