@@ -7,6 +7,7 @@ path each, but vectors make it many times faster.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +81,7 @@ def scan(
     gains: Floats, starts: Places, places: Places, scores: Floats,
 ) -> int:  # fmt: skip
     """Run the first trees on the windows that start in the areas. Writes and counts survivors."""
-    count = int(np.int64(0))
+    count: Any = np.int64(0)
     for i in range(GROUP):
         starts[i] = i
     for k in range(len(areas)):
@@ -108,7 +109,7 @@ def sift(
     while first < total and count:
         stop = 3 * first + 96
         stop = total if stop > total or count <= GROUP else stop
-        kept = int(np.int64(0))
+        kept: Any = np.int64(0)
         for begin in range(0, count, GROUP):
             for i in range(GROUP):
                 starts[i] = places[begin + i if begin + i < count else begin]

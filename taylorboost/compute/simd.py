@@ -259,6 +259,15 @@ def full(e: _Emitter, value: Any, count: Any) -> Any:
     return e.spread(value, e.types[0], e.result)
 
 
+@_operation(lambda values: SimdType(values.dtype, values.count), types.UniTuple)
+def of(e: _Emitter, values: Any) -> Any:
+    """A tuple's numbers, one in each lane."""
+    lanes = ir.Constant(e.result_type, None)
+    for i in range(e.result.count):
+        lanes = e.builder.insert_element(lanes, e.builder.extract_value(values, i), _INDEX(i))
+    return lanes
+
+
 @_operation(lambda count: SimdType(types.float32, count.literal_value), types.IntegerLiteral)
 def arange(e: _Emitter, count: Any) -> Any:
     return ir.Constant(e.result_type, [float(i) for i in range(e.result.count)])

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from taylorboost.compute import simd
 from taylorboost.compute.jit import inlined, kernel
 
 Boxes = NDArray[np.float64]
+Box = tuple[float, float, float, float]
 
 _FREE, _KEPT, _DROPPED = range(3)
 
@@ -63,33 +65,31 @@ def _first_from(values: NDArray[np.float64], order: NDArray[np.int64], least: fl
     low, high = 0, len(values)
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if values[order[middle]] < least else (low, middle)
+        is_less = simd.item(values, simd.item(order, middle)) < least
+        low, high = (middle + 1, high) if is_less else (low, middle)
     return low
 
 
 @inlined
-def _shared_length(boxes: Boxes, i: int, j: int, axis: int) -> float:
-    start, other_start = boxes[i, axis], boxes[j, axis]
-    end, other_end = start + boxes[i, axis + 2], other_start + boxes[j, axis + 2]
-    length = (end if end < other_end else other_end) - (
-        start if start > other_start else other_start
+def clamp(value: float, low: float, high: float) -> float:
+    return high if value > high else value if value > low else low
+
+
+@inlined
+def box_at(boxes: Boxes, index: int) -> Box:
+    at = 4 * index
+    x, y = simd.item(boxes, at), simd.item(boxes, at + 1)
+    return x, y, simd.item(boxes, at + 2), simd.item(boxes, at + 3)
+
+
+@inlined
+def shared_area(first: Box, second: Box) -> float:
+    """`intersection`, for kernels."""
+    (x, y, width, height), (left, top, across, down) = first, second
+    right, bottom = left + across, top + down
+    return (clamp(x + width, left, right) - clamp(x, left, right)) * (
+        clamp(y + height, top, bottom) - clamp(y, top, bottom)
     )
-    return length if length > 0 else 0.0
-
-
-@inlined
-def _shared_area(boxes: Boxes, i: int, j: int) -> float:
-    return _shared_length(boxes, i, j, 0) * _shared_length(boxes, i, j, 1)
-
-
-@inlined
-def _surrounds_a_kept_box(
-    boxes: Boxes, i: int, band: NDArray[np.int64], state: NDArray[np.uint8], inside: float
-) -> bool:
-    for j in band:
-        if state[j] == _KEPT and _shared_area(boxes, i, j) > inside * boxes[j, 2] * boxes[j, 3]:
-            return True
-    return False
 
 
 @kernel
@@ -109,30 +109,38 @@ def _merge(
     A box meets only those whose `middles` in y lie within it, a run of the order `downward`.
     """
     count = 0
-    for i in best_first:
-        if state[i] != _FREE:
+    for rank in range(len(boxes)):
+        i = simd.item(best_first, rank)
+        if simd.item(state, i) != _FREE:
             continue
-        top, bottom = boxes[i, 1], boxes[i, 1] + boxes[i, 3]
-        band = downward[
-            _first_from(middles, downward, top) : _first_from(middles, downward, bottom)
-        ]
-        if _surrounds_a_kept_box(boxes, i, band, state, inside):
-            state[i] = _DROPPED
+        box, mass = box_at(boxes, i), simd.item(weights, i)
+        band = range(
+            _first_from(middles, downward, box[1]), _first_from(middles, downward, box[1] + box[3])
+        )
+        verdict = _KEPT
+        for place in band:
+            j = simd.item(downward, place)
+            if simd.item(state, j) == _KEPT:
+                other = box_at(boxes, j)
+                if shared_area(box, other) > inside * other[2] * other[3]:
+                    verdict = _DROPPED
+        state[i] = verdict
+        if verdict == _DROPPED:
             continue
-        state[i], mass, mean = _KEPT, weights[i], means[count]
-        for k in range(4):
-            mean[k] = boxes[i, k]
-        for j in band:
-            if state[j] != _FREE:
+        mean = simd.load(boxes, 4 * i, 4)
+        for place in band:
+            j = simd.item(downward, place)
+            if simd.item(state, j) != _FREE:
                 continue
-            shared, other_area = _shared_area(boxes, i, j), boxes[j, 2] * boxes[j, 3]
-            union = boxes[i, 2] * boxes[i, 3] + other_area - shared
+            other = box_at(boxes, j)
+            shared, other_area = shared_area(box, other), other[2] * other[3]
+            union = box[2] * box[3] + other_area - shared
             if shared > overlap * union or shared > inside * other_area:
                 state[j] = _DROPPED
                 if 2 * shared > union:  # poor matches get no vote
-                    mass += weights[j]
-                    for k in range(4):
-                        mean[k] += (boxes[j, k] - mean[k]) * (weights[j] / mass)
+                    mass += simd.item(weights, j)
+                    mean += (simd.load(boxes, 4 * j, 4) - mean) * (simd.item(weights, j) / mass)
+        simd.store(means, 4 * count, mean)
         best_first[count], count = i, count + 1
     return count
 
@@ -147,7 +155,7 @@ def merge(
     """
     if len(boxes) < 2:
         return np.arange(len(boxes)), boxes.copy()
-    boxes, weights = np.ascontiguousarray(boxes), np.ascontiguousarray(weights, float)
+    boxes, weights = np.ascontiguousarray(boxes, float), np.ascontiguousarray(weights, float)
     middles = boxes[:, 1] + boxes[:, 3] / 2
     downward, best_first = middles.argsort(kind="stable"), (-weights).argsort(kind="stable")
     state, means = np.zeros(len(boxes), np.uint8), np.empty_like(boxes)

@@ -81,6 +81,7 @@ def test_the_verifiers_tables(maps):
     box, tables = np.array([51.0, 30.5, 50, 61]), np.zeros((1, 7, 9, 16), np.uint16)
     described = np.array([[0, 1]]), box[None], np.array([1]), np.array([[77.0]])
     windows.fill_box_tables(*maps, FIRST, CLASSES, *described, tables)
+    windows.integrate(tables[0], np.array([0]), np.array([6]))
     found = cell_values(tables, 6)[0]
     assert (found[:, 0] == 77).all()
     for look in (0, 1):

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from detector.inference.fixed.atlas import ATLAS_PITCH, ATLAS_ROWS, Atlas, Search, plan_atlases
 from detector.inference.stage import RefiningStage
 from taylorboost.compute.jit import kernel
+from taylorboost.compute.memory import aligned
 from taylorboost.compute.threads import run_all
 from taylorboost.vision.boxes import Boxes
 from taylorboost.vision.channels import CHANNELS, Areas, fill_areas
-from taylorboost.vision.groups import Places, aligned
+from taylorboost.vision.groups import Places
 from taylorboost.vision.octaves import Octaves
 
 Proposals = tuple[Boxes, NDArray[np.float32]]

@@ -91,6 +91,7 @@ class LearnedCascade:
         shape = ends[-1] + 1, windows.SCAN_CHANNELS, table_pitch(int(columns[0]) + 2)
         table = np.zeros(shape, np.uint16)
         windows.fill_scan_table(*maps[:2], self.first, self.classes, areas, table)
+        windows.integrate(table, ends - rows - 3, rows + 2)
         return table, areas
 
     def cell_boxes(
@@ -116,7 +117,7 @@ class LearnedCascade:
         return level[fits][kept[:most]], boxes[:most]
 
     def _vote(self, maps: Maps, which: Indices, boxes: Boxes) -> tuple[Boxes, NDArray[np.float64]]:
-        voted, peaks = boxes.copy(), np.full((len(boxes), self.classes), LEAST_LOGIT)
+        voted, peaks = np.empty_like(boxes), np.full((len(boxes), self.classes), LEAST_LOGIT)
         windows.vote(*maps, self.first, self.classes, which, boxes, voted, peaks)
         return voted, peaks
 
@@ -167,6 +168,8 @@ class LearnedCascade:
         tables = np.zeros(shape, np.uint16)
         described = which[box], boxes, class_id, summary
         windows.fill_box_tables(*maps, self.first, self.classes, *described, tables)
+        tops, heights = np.arange(len(box)) * shape[1], np.full(len(box), BOX_WINDOW.rows)
+        windows.integrate(tables.reshape(-1, *shape[2:]), tops, heights)
         return Candidates(boxes, class_id, tables)
 
     def finish(self, candidates: Candidates, sums: NDArray, maps: Maps) -> Finds:

@@ -15,6 +15,8 @@ from taylorboost.vision.octaves import Octaves
 
 STRIDE = 8
 """A cell's side, in the network's pixels."""
+COARSEST_STRIDE = 32
+"""The same in the network's innermost maps."""
 UNIT = 1 / 1024
 INSIDE, FIRST_CLASS = 4, 5
 """A cell's channels, in `UNIT`s: log(1 + the distance in cells) to the left, top, right and bottom
@@ -22,7 +24,6 @@ of its object; the log-odds that it lies inside one; and those of a good box of 
 LEVEL_FACTOR = 3
 MAX_PIXELS = 400_000_000
 _TILE, _HALO = 640, 48  # pixels; a tile's maps stay in the last-level cache
-_COARSEST_STRIDE = 32
 
 
 class Maps(NamedTuple):
@@ -49,9 +50,9 @@ class Maps(NamedTuple):
 
 def _tiles(length: int) -> Iterator[tuple[slice, int, int]]:
     """Along one axis: the cells that a tile yields, and the pixels that it runs from and to."""
-    for start, stop in spans(length, -(-length // _TILE), _COARSEST_STRIDE):
+    for start, stop in spans(length, -(-length // _TILE), COARSEST_STRIDE):
         cells = slice(start // STRIDE, -(-stop // STRIDE))
-        first = max(start - _HALO, 0) // _COARSEST_STRIDE * _COARSEST_STRIDE
+        first = max(start - _HALO, 0) // COARSEST_STRIDE * COARSEST_STRIDE
         yield cells, first, min(stop + _HALO, length)
 
 

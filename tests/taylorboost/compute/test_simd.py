@@ -88,6 +88,7 @@ CASES = {
     "arange": (np.float32, lambda a, b: simd.arange(N), lambda a, b: np.arange(N, dtype="f")),
     "reinterpret": (np.int32, lambda a, b: simd.reinterpret(a, np.uint8), lambda a, b: a.view("B")),
     "lane": (np.int32, lambda a, b: simd.full(simd.lane(a, 5), 2), lambda a, b: a[[5, 5]]),
+    "of": (np.int64, lambda a, b: simd.of((simd.lane(a, 0), simd.lane(a, 1))), lambda a, b: a[:2]),
     "total": (np.float32, lambda a, b: simd.full(simd.total(a), 1), lambda a, b: a.sum()[None]),
     "largest": (np.int16, lambda a, b: simd.full(simd.largest(a), 1), lambda a, b: a.max()[None]),
 }
