@@ -12,7 +12,7 @@ import numpy as np
 from detector.inference.fixed.view import View
 from detector.inference.learned import windows
 from detector.inference.learned.cascade import BOX_CHANNELS, Geometry, LearnedCascade
-from detector.inference.learned.maps import FIRST_CLASS, STRIDE
+from detector.inference.learned.maps import COARSEST_STRIDE, FIRST_CLASS, STRIDE
 from detector.inference.stage import RefiningStage, Stage, Window
 from taylorboost.networks import network_arrays, read_network
 from taylorboost.storage import modelfile
@@ -44,6 +44,12 @@ class Model:
         if self.learned:
             return max(self.learned.geometry.least_height, self.learned.geometry.look_size)
         return max(2 * view.verifier.window.height for view in self.views)
+
+    def grain(self, min_size: float) -> float:
+        """A picture that is cut at multiples of so many pixels is sampled as the whole one is."""
+        if self.learned:
+            return COARSEST_STRIDE * min_size / self.learned.geometry.least_height
+        return 1.0
 
     def save(self, path: PathLike) -> None:
         arrays: dict[str, np.ndarray] = {}

@@ -11,16 +11,14 @@ from helpers import CROWD, ROOT, badge, best_overlaps, pasted, refused, run, tex
 from detector import Detector
 from taylorboost.media.video import Clip
 from taylorboost.vision.boxes import as_boxes, iou
+from taylorboost.vision.flow import Sketch
 from tracker import MultiTracker, follow_clip
 from tracker.multiple.hindsight import Hindsight
 from tracker.multiple.linking.pairing import best_pairs, near_pairs
+from tracker.multiple.scanning import Scanner
 
-TRUTH = np.loadtxt(ROOT / "videos/crowd-mot.txt", delimiter=",")[:, 2:6].reshape(-1, 3, 4) - (
-    1,
-    1,
-    0,
-    0,
-)
+TRUTH = np.loadtxt(ROOT / "videos/crowd-mot.txt", delimiter=",")[:, 2:6].reshape(-1, 3, 4)
+TRUTH[..., :2] -= 1
 
 
 def numbers_of_each_face(frames):
@@ -200,6 +198,19 @@ def test_a_fixed_camera_is_scanned_where_it_changes_and_who_stands_still_is_kept
             assert tracks[1].box[0] == pytest.approx(place[0] + 30, abs=8)
     assert [track.id for track in tracks if track.detected] == [1]
     assert detector.pixels < 0.1 * 40 * scene.size
+
+
+def test_a_scanned_region_gives_the_boxes_of_the_whole_frame(photo):
+    detector, empty = Detector.load(), np.full((720, 1280, 3), 120, np.uint8)
+    scanner = Scanner(detector.detect, 24, detector.models[0].grain(24))
+    scanner.scan(empty, Sketch.of(empty, 384), as_boxes([]))
+    errors = []
+    for x in range(400, 470, 13):
+        frame = pasted(empty, photo[70:190, 310:430], (x, x - 100, 90, 90))
+        found = scanner.scan(frame, Sketch.of(frame, 384), as_boxes([]))
+        [error] = np.abs(found.boxes - detector.detect(frame).boxes)
+        errors.append(error)
+    assert np.mean(errors) < 0.8  # off the grain, it is twice that
 
 
 def test_sparse_pairing_equals_dense_pairing():

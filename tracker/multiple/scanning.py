@@ -15,7 +15,7 @@ from taylorboost.vision.flow import Sketch
 
 _CHANGE = 10  # grey levels, of a sketch's smoothed pixel
 _WHOLE_EVERY = 50  # scans
-_CONTEXT = 0.3  # around a change, in its longer side
+_CONTEXT, _SURROUND = 0.3, 1.2  # around a change: in its longer side, and in the least size
 _CALL_COST = 0.02  # of one more region, as a share of the whole frame
 _WORTHWHILE = 0.6
 
@@ -24,10 +24,13 @@ class Scanner:
     """Keeps what it found where nothing has changed since, so whoever stands still is kept.
 
     `detect` finds the objects of a picture, which are at least `least_size` pixels tall.
+    Regions start and end at multiples of its `grain`, so that it samples them as in the whole.
     """
 
-    def __init__(self, detect: Callable[[Image], Detections], least_size: float) -> None:
-        self._detect, self._least_size = detect, least_size
+    def __init__(
+        self, detect: Callable[[Image], Detections], least_size: float, grain: float
+    ) -> None:
+        self._detect, self._least_size, self._grain = detect, least_size, grain
         self._scanned: np.ndarray = np.zeros((0, 0), np.uint8)
         """Each part of the sketch, as it was when that part was last scanned."""
         self._partial_scans = 0
@@ -44,7 +47,7 @@ class Scanner:
         parts, stale = [], np.zeros(len(self._found), bool)
         for region, core in regions:
             self._scanned[pixels_under(region)] = grey[pixels_under(region)]
-            rows, columns = pixels_under(region / zoom)
+            rows, columns = pixels_under(self._on_grain(region / zoom))
             found = self._detect(image[rows, columns])
             found = dataclasses.replace(
                 found, boxes=found.boxes + np.r_[columns.start, rows.start, 0, 0]
@@ -54,6 +57,10 @@ class Scanner:
         parts.append(self._found[~stale])
         self._found = Detections(*map(np.concatenate, zip(*(vars(p).values() for p in parts))))
         return self._found
+
+    def _on_grain(self, box: Boxes) -> Boxes:
+        low, high = np.floor(box[:2] / self._grain), np.ceil((box[:2] + box[2:]) / self._grain)
+        return np.rint(np.r_[low, high - low] * self._grain)
 
     def _changed_regions(
         self, grey: np.ndarray, zoom: Boxes, expected: Boxes
@@ -71,7 +78,8 @@ class Scanner:
         for box in (*touched, *blobs[blobs[:, 2:].max(axis=1) > len(gap) + least / 8]):
             cores[pixels_under(box)] = True
             sides = np.maximum(box[2:], 0.7 * least)
-            wanted[pixels_under(around(centres(box), sides + _CONTEXT * sides.max()))] = 1
+            sides += _CONTEXT * sides.max() + _SURROUND * least
+            wanted[pixels_under(around(centres(box), sides))] = 1
         labels, regions = _bounds(wanted)
         if area(regions).sum() / grey.size + _CALL_COST * len(regions) > _WORTHWHILE:
             return None

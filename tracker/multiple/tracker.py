@@ -14,7 +14,7 @@ from taylorboost.boosting.losses import choose
 from taylorboost.compute.threads import run_all, thread_count
 from taylorboost.media.images import Image, as_image
 from taylorboost.storage.files import PathLike
-from taylorboost.vision.boxes import Boxes, as_boxes, centres, iou
+from taylorboost.vision.boxes import Box, Boxes, as_boxes, centres, iou
 from taylorboost.vision.flow import Sketch, camera_shift
 from tracker.multiple import parameters as tuned
 from tracker.multiple.linking.identities import Roster
@@ -23,7 +23,7 @@ from tracker.multiple.linking.trajectory import Trajectory, boxes_of
 from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.scanning import Scanner
 from tracker.multiple.tracks import Track, Tracks, as_detections
-from tracker.single.tracker import Box, Tracker
+from tracker.single.tracker import Tracker
 
 OUTSIDE_THRESHOLD = 0.25
 """For detections from outside, which have mostly passed their own detector's threshold."""
@@ -66,8 +66,9 @@ class MultiTracker:
         self._sizes, self._threshold, self._every = (min_size, max_size), threshold, detect_every
         self._scanner: Scanner | None = None
         if self.detector:
-            least = min(least for least, _ in self.detector.size_ranges(min_size, max_size))
-            self._scanner = None if scan_all else Scanner(self._detect, least)
+            sizes = [least for least, _ in self.detector.size_ranges(min_size, max_size)]
+            grain = self.detector.models[np.argmin(sizes)].grain(min(sizes))
+            self._scanner = None if scan_all else Scanner(self._detect, min(sizes), grain)
         self.linker = Linker(Roster(choose(loss, order), tuned.CREDIT), detect_every)
         self._by_hand: dict[int, tuple[Tracker, Box]] = {}
         self._before: tuple[Image, Sketch, Viewpoint] | None = None
