@@ -34,6 +34,8 @@ pages.main(
         "teaching": teaching.teaching,
         "blurring": hiding.blurring,
         "commands": commands.whole_commands,
+        "start-up": commands.start_up,
+        "scaling": commands.scaling,
         "live": commands.live,
         "estimator": learning.estimator,
         "recognizer": learning.recognizer,

@@ -26,6 +26,8 @@ from taylorboost.media.images import write_image
 from taylorboost.media.recording import recording
 
 _DETECT = "-m", "detector.detect"
+_PHOTO, _CLIP, _CROWD = (ROOT / "videos" / name for name in ("photo.jpg", "clip.avi", "crowd.mp4"))
+_BOX, _KINDS = "207,117,66,66", ("bike", "background")
 _FRAME_LOOP = """
 import cv2, sys, time
 from detector import Detector
@@ -53,8 +55,12 @@ def _archive(folder: Path, photos: list[Path], count: int) -> Path:
     return folder
 
 
-def _best(*arguments: Any, times: int = 5) -> Usage:
-    return min(python(*arguments) for _ in range(times))
+def _best(*arguments: Any) -> Usage:
+    """Of as many runs as fit a few seconds. A first one may have had to compile."""
+    runs = [python(*arguments)]
+    while len(runs) < 2 or sum(run.seconds for run in runs[1:]) < 3:
+        runs.append(python(*arguments))
+    return min(runs)
 
 
 def _side_by_side(run: Callable[[], object]) -> float:
@@ -63,72 +69,93 @@ def _side_by_side(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def _pan(data: Path, path: Path) -> Path:
+    """A moving camera, so that every frame must be scanned whole."""
+    frame = collage(data, 2300, 1080)
+    with recording(path) as write:
+        for number in range(150):
+            write(frame[:, 2 * number :][:, :1920].copy(), number / 30)
+    return path
+
+
+def _recognizer(data: Path, path: Path) -> Path:
+    python("-m", "recognizer.train", *(data / "graz02/train" / n for n in _KINDS), "-o", path)
+    return path
+
+
 def whole_commands(data: Path) -> str:
     photos, rows = pictures(data / "graz02/test"), []
     with tempfile.TemporaryDirectory() as name:
         space = Path(name)
-        frame = collage(data, 2300, 1080)
-        with recording(space / "clip.mp4") as write:
-            for number in range(150):
-                write(frame[:, 2 * number :][:, :1920].copy(), number / 30)
-        write_image(space / "frame.png", frame[:, :1920].copy())
-        write_image(space / "huge.jpg", collage(data, 8660, 5774))
-        archive = _archive(space / "small", photos, 2000)
-        photo = ROOT / "videos/photo.jpg"
-        first = python(*_DETECT, photo, NUMBA_CACHE_DIR=str(space / "cache"))
+        pan = _pan(data, space / "pan.mp4")
+        film(still := space / "still.mp4", (1920, 1080), 150, three_faces)
+        write_image(huge := space / "huge.jpg", collage(data, 8660, 5774))
+        archive, line = _archive(space / "small", photos, 2000), ("--line", "320,0,320,360")
+        predict = "recognizer.predict", "--model", _recognizer(data, space / "bikes.npz")
+        jobs: list[tuple[str, tuple[Any, ...], Path, str]] = [
+            ("one photo", _DETECT[1:], _PHOTO, "YuNet"),
+            ("2,000 photos", _DETECT[1:], archive, "YuNet"),
+            ("1080p, panning", _DETECT[1:], pan, "YuNet"),
+            ("a 50-megapixel photo", _DETECT[1:], huge, "YuNet"),
+            ("the demo clip", ("tracker.track", "--box", _BOX), _CLIP, "KCF"),
+            ("1080p, panning", ("tracker.track", "--box", _BOX), pan, "KCF"),
+            ("the demo crowd", ("tracker.multi",), _CROWD, "YuNet, ByteTrack"),
+            ("1080p, panning", ("tracker.multi",), pan, "YuNet, ByteTrack"),
+            ("the demo crowd", ("tracker.count", *line), _CROWD, "YuNet, ByteTrack"),
+            ("1080p, three faces", ("tracker.count", *line), still, "YuNet, ByteTrack"),
+            ("one photo", predict, photos[0], "SIFT"),
+            ("2,000 photos", predict, archive, "SIFT"),
+        ]
+        for title, command, source, peer in jobs:
+            ours = _best("-m", *command, source)
+            theirs = _best("-c", peers.SCRIPTS[peer], data / peers.YUNET, source, _BOX)
+            job, ratio = command[0].partition(".")[2], theirs.seconds / ours.seconds
+            own = ours.seconds, ours.megabytes
+            rows.append([f"`{job}`, {title}", *own, peer, ratio, theirs.megabytes])
+    return table(["", "seconds", "MB", "plain script", "its time over ours", "its MB"], rows)
+
+
+def start_up(data: Path) -> str:
+    """A first run finds no compiled kernel, also none that another job would have left."""
+    bare, rows = _best("-c", "import cv2, numba").seconds, []
+    with tempfile.TemporaryDirectory() as name:
+        space = Path(name)
+        model, labels = _recognizer(data, space / "bikes.npz"), _PHOTO.with_suffix(".csv")
         jobs = {
-            "one photo": photo,
-            "2,000 photos": archive,
-            "150 frames at 1080p": space / "clip.mp4",
-            "a 50-megapixel photo": space / "huge.jpg",
-        }
-        for title, source in jobs.items():
-            ours = _best(*_DETECT, source, times=5 if source == photo else 2)
-            theirs = _best(
-                "-c",
-                peers.PLAIN_SCRIPT,
-                data / peers.YUNET,
-                source,
-                times=5 if source == photo else 1,
-            )
-            rows.append(
-                [
-                    f"`detect`, {title}",
-                    ours.seconds,
-                    ours.megabytes,
-                    theirs.seconds / ours.seconds,
-                    theirs.megabytes,
-                ]
-            )
-        others = {
-            "`detect`, 20,000 photos": (
-                *_DETECT,
-                _archive(space / "large", photos, 20_000),
-                "-o",
-                space / "out.csv",
-            ),
+            "`detect`, one photo": (*_DETECT, _PHOTO),
+            "`detect --blur`, one photo": (*_DETECT, _PHOTO, "--blur", space / "hidden.jpg"),
+            "`detector.evaluate`, one photo": ("-m", "detector.evaluate", labels, "--model=face"),
+            "`track`, the demo clip": ("-m", "tracker.track", _CLIP),
+            "`tracker.evaluate`, the same": ("-m", "tracker.evaluate", _CLIP.parent),
+            "`multi`, the demo crowd": ("-m", "tracker.multi", _CROWD),
+            "`predict`, one photo": ("-m", "recognizer.predict", _PHOTO, "--model", model),
             "`detect --help`": (*_DETECT, "--help"),
-            '`python -c "import cv2, numba"`': ("-c", "import cv2, numba"),
-            "`track`, the demo clip": ("-m", "tracker.track", ROOT / "videos/clip.avi"),
-            "`multi`, 150 frames at 1080p": ("-m", "tracker.multi", space / "clip.mp4"),
         }
-        for title, arguments in others.items():
-            usage = _best(*arguments, times=1 if "20,000" in title else 3)
-            rows.append([title, usage.seconds, usage.megabytes, "", ""])
-        rows.append(["`detect`, one photo, first run", first.seconds, first.megabytes, "", ""])
-        loop = "-c", _FRAME_LOOP
-        half = _archive(space / "half", photos, 1000)
+        for number, (title, arguments) in enumerate(jobs.items()):
+            first = python(*arguments, NUMBA_CACHE_DIR=str(space / f"{number}")).seconds
+            later = _best(*arguments).seconds
+            rows.append([title, first, later, later / bare])
+    return table(["", "first run, s", "later runs, s", "times `import cv2, numba`"], rows)
+
+
+def scaling(data: Path) -> str:
+    photos = pictures(data / "graz02/test")
+    with tempfile.TemporaryDirectory() as name:
+        space, loop = Path(name), ("-c", _FRAME_LOOP)
+        write_image(frame := space / "frame.png", collage(data, 1920, 1080))
+        half, whole, large = (_archive(space / f"{n}", photos, n) for n in (1000, 2000, 20_000))
+        python(*loop, 1, frame, 1)
         shares = (
-            _side_by_side(lambda: python(*loop, 1, space / "frame.png", 150))
-            / python(*loop, 2, space / "frame.png", 300).seconds,
+            _side_by_side(lambda: python(*loop, 1, frame, 150))
+            / python(*loop, 2, frame, 300).seconds,
             _side_by_side(lambda: python(*_DETECT, half, "--threads", 1))
-            / python(*_DETECT, archive, "--threads", 2).seconds,
+            / python(*_DETECT, whole, "--threads", 2).seconds,
         )
-    scaling = (
-        "Two threads reach {:.0%} of two processes' throughput at 1080p, and {:.0%} on a folder."
-    )
-    heading = ["", "seconds", "MB", "plain YuNet script, times ours", "its MB"]
-    return f"{table(heading, rows)}\n\n{scaling.format(*shares)}"
+        usage = python(*_DETECT, large, "-o", space / "out.csv")
+    return (
+        "Two threads reach {:.0%} of two processes' throughput at 1080p, and {:.0%} on a folder.\n"
+        "20,000 photos take {:.0f} seconds and {} MB."
+    ).format(*shares, usage.seconds, usage.megabytes)
 
 
 def live(_: Path) -> str:

@@ -159,37 +159,34 @@ def counting(data: Path) -> str:
     return table([*heading, "true mean stay, s", "ours", "its error by zone, %"], rows)
 
 
-def _in_a_wide_view(images: list[Image], truth: Run, count: int) -> tuple[Iterator[Image], Run]:
-    """The clip's first frames within a still and empty 1080p scene, all of it under noise."""
-    height, width = images[0].shape[:2]
+def _in_a_wide_view(images: list[Image], truth: Run) -> Iterator[tuple[list[Image], Run]]:
+    """Each fifth of a clip, at a place of its own in a still 1080p scene, all under noise."""
+    (height, width), length = images[0].shape[:2], len(images) // 5
     empty = np.median(images[:: len(images) // 25], axis=0).astype(np.uint8)
-    scene = np.pad(empty, [(250, 830 - height), (500, 1420 - width), (0, 0)], "symmetric")
-    noise = np.random.default_rng(0).normal(0, 2, (7, *scene.shape)).round().astype(np.int8)
-
-    def frames() -> Iterator[Image]:
-        for image, grain in zip(images[:count], itertools.cycle(noise)):
-            scene[250 : 250 + height, 500 : 500 + width] = image
-            yield np.asarray(cv2.add(scene, grain, dtype=cv2.CV_8U), np.uint8)
-
-    shift = np.array([500, 250, 0, 0])
-    return frames(), [
-        [t._replace(box=tuple(t.box + shift)) for t in each] for each in truth[:count]
-    ]
+    noise = np.random.default_rng(0).normal(0, 2, (7, 1080, 1920, 3)).round().astype(np.int8)
+    for part in range(5):
+        x, y, run = 400 + 57 * part, 200 + 29 * part, slice(part * length, (part + 1) * length)
+        scene = np.pad(empty, [(y, 1080 - height - y), (x, 1920 - width - x), (0, 0)], "symmetric")
+        frames: list[Any] = []
+        for image, grain in zip(images[run], itertools.cycle(noise)):
+            scene[y : y + height, x : x + width] = image
+            frames.append(cv2.add(scene, grain, dtype=cv2.CV_8U))
+        shift = np.array([x, y, 0, 0])
+        yield frames, [[t._replace(box=tuple(t.box + shift)) for t in each] for each in truth[run]]
 
 
 def fixed_camera(data: Path) -> str:
-    images, truth = read_clip(clips_in(data)[0])
-    frames, truth = _in_a_wide_view(images, truth, 150)
-    images, rows = list(frames), []
-    for every, scan_all in itertools.product((1, 4), (True, False)):
-        follow = in_hindsight if every == 1 else at_once
-        options: dict[str, Any] = {"detect_every": every, "scan_all": scan_all}
-        follow(images[:6], **options)
-        found, milliseconds = _timed(functools.partial(follow, **options), images)
-        name = (
-            "`multi` and `count`" if every == 1 else "the live view"
-        ) + ", `--scan-all`" * scan_all
-        rows.append([name, *mot_figures(truth, found)[:2], milliseconds])
+    doors = {"`multi` and `count`": (in_hindsight, 1), "the live view": (at_once, 4)}
+    figures = collections.defaultdict(list)
+    for images, truth in _in_a_wide_view(*read_clip(clips_in(data)[0], mirrored=True)):
+        for name, scan_all in itertools.product(doors, (True, False)):
+            follow, every = doors[name]
+            follower = functools.partial(follow, detect_every=every, scan_all=scan_all)
+            follower(images[:6])
+            found, milliseconds = _timed(follower, images)
+            title = name + ", `--scan-all`" * scan_all
+            figures[title].append([*mot_figures(truth, found)[:2], milliseconds])
+    rows = ([title, *np.mean(parts, axis=0)] for title, parts in figures.items())
     return table(["", "MOTA", "IDF1", "ms a frame"], rows)
 
 

@@ -131,18 +131,45 @@ def trackers(data: Path) -> dict[str, Callable[[], Any]]:
     }
 
 
-PLAIN_SCRIPT = """
+_IMAGES = """
 import cv2, itertools, pathlib, sys
-network, source = cv2.FaceDetectorYN.create(sys.argv[1], "", (32, 32)), pathlib.Path(sys.argv[2])
-if source.suffix == ".mp4":
+source = pathlib.Path(sys.argv[2])
+if source.suffix in (".mp4", ".avi"):
     video = cv2.VideoCapture(str(source))
-    images = (video.read()[1] for _ in itertools.count())
+    frames = (video.read()[1] for _ in itertools.count())
+    images = itertools.takewhile(lambda image: image is not None, frames)
 else:
     images = map(cv2.imread, map(str, sorted(source.iterdir()) if source.is_dir() else [source]))
-for image in images:
-    if image is None:
-        break
-    network.setInputSize(image.shape[1::-1])
-    print(network.detect(image)[1])
 """
-"""What a user of OpenCV would write for a photo, a folder or a clip."""
+_FACES = """
+network = cv2.FaceDetectorYN.create(sys.argv[1], "", (32, 32))
+def faces(image):
+    network.setInputSize(image.shape[1::-1])
+    return network.detect(image)[1]
+"""
+SCRIPTS = {
+    "YuNet": f"""{_IMAGES}{_FACES}
+for image in images:
+    print(faces(image))
+""",
+    "YuNet, ByteTrack": f"""{_IMAGES}{_FACES}
+import supervision, trackers
+tracker = trackers.ByteTrackTracker()
+for rows in map(faces, images):
+    found = supervision.Detections.empty()
+    if rows is not None:
+        found = supervision.Detections(supervision.xywh_to_xyxy(rows[:, :4]), None, rows[:, 14])
+    print(tracker.update(found).tracker_id)
+""",
+    "KCF": f"""{_IMAGES}
+tracker = cv2.TrackerKCF.create()
+tracker.init(next(images), list(map(int, sys.argv[3].split(","))))
+for image in images:
+    print(tracker.update(image))
+""",
+    "SIFT": f"""{_IMAGES}
+for image in images:
+    print(len(cv2.SIFT.create().detectAndCompute(image, None)[0]))
+""",
+}
+"""What a user of OpenCV would write. Each takes YuNet's file, the input, and a first box."""

@@ -15,9 +15,7 @@ from scripts.benchmark.clocks import best_time
 from scripts.benchmark.detecting import collage
 from scripts.pages import table
 from scripts.tune_tracker import single_clips
-from taylorboost.vision.boxes import (
-    area,
-)
+from taylorboost.vision.boxes import area
 from tracker.evaluation.harness import (
     STARTS,
     Result,
