@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "data",
         metavar="DATA",
-        help="Pascal VOC, COCO, YOLO, a CSV of boxes, an OpenCV info list, or a folder of crops",
+        help="a folder or file of annotations (VOC, COCO, YOLO, CVAT, CSV and more), or of crops",
     )
     parser.add_argument(
         "-o", "--output", required=True, metavar="MODEL", help="a name that ends in .npz"

@@ -36,9 +36,8 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.storage.outputs import check_outputs
 
     folders = args.positives, args.negatives
-    check_outputs(
-        [args.output], (name for each in folders for name in files_in(each, IMAGE_SUFFIXES))
-    )
+    photos = (name for each in folders for name in files_in(each, IMAGE_SUFFIXES))
+    check_outputs([], photos, models=[args.output])
     options = {name: getattr(args, name) for name in ("booster", "features", "seed", "threads")}
     trained = Recognizer.train(*folders, **options)
     trained.save(args.output)

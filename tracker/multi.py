@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.jobs.batch import run_batch
     from taylorboost.jobs.inputs import Takes
     from taylorboost.jobs.plan import Request, make_plan
+    from taylorboost.storage.records import MOT_IS_ONE_CLIP
     from tracker.multiple.job import FORMATS, TrackingJob
 
     request, options = cli.settings(Request, args), cli.settings(TrackingOptions, args)
@@ -32,9 +33,7 @@ def run(args: argparse.Namespace) -> None:
     chosen = cli.chosen_format(args)
     if chosen == "mot" and not plan.is_single:
         if args.format:
-            raise ValueError(
-                "MOTChallenge text holds one clip; for several, use --format json or csv"
-            )
+            raise ValueError(MOT_IS_ONE_CLIP)
         chosen = "csv"
     detector = options.load(1 if request.scheduler else request.threads)
     job = TrackingJob(detector, options, cli.window(request.show))

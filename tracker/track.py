@@ -64,17 +64,16 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.storage.files import REVIEW_SUFFIX
     from taylorboost.storage.outputs import check_outputs
     from taylorboost.storage.records import json_lines, rounded, write_records
+    from taylorboost.vision.boxes import Box
     from tracker.evaluation.truth import Score, check_length, find_truth, read_truth
     from tracker.single.run import box_from_picture, box_from_truth, follow, truth_at
-    from tracker.single.tracker import Box, Tracker
+    from tracker.single.tracker import Tracker
 
     tracker = Tracker(args.loss, args.order, threads=args.threads)
     clip = Clip(args.clip, thread_count(args.threads))
     truth_path = args.truth or find_truth(args.clip)
     copies = args.draw, args.blur, args.blur and args.blur + REVIEW_SUFFIX
     check_outputs([args.output], [args.clip, truth_path, *clip.files], copies, args.overwrite)
-    if args.hide and not args.blur:
-        raise ValueError("--hide adds to the copy of --blur: give that too")
     truth, score = None, Score()
     try:
         truth = read_truth(truth_path) if truth_path else None

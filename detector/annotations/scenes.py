@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taylorboost.media.images import Image
-from taylorboost.vision.boxes import Boxes, as_boxes
+from taylorboost.vision.boxes import Boxes, area, as_boxes, intersection
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +35,11 @@ class Scene:
         if len(self.class_id) != len(self.boxes):
             raise ValueError(f"{len(self.class_id)} classes for {len(self.boxes)} boxes")
 
-    def excuses(self, class_id: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """For each of these classes and each ignored region, whether the region holds for it."""
+    def excuses(self, boxes: Boxes, class_id: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Which of these finds lie at least half on an ignored region of their class."""
         own = np.array([*self.ignored_class_id, *[-1] * len(self.ignored)])[: len(self.ignored)]
-        return (own == -1) | (own == class_id[:, None])
+        covered = intersection(boxes[:, None], self.ignored) >= 0.5 * area(boxes)[:, None]
+        return np.asarray((covered & ((own == -1) | (own == class_id[:, None]))).any(axis=1))
 
     def only(self, chosen: NDArray[np.bool_]) -> Scene:
         """The scene with its other boxes ignored."""

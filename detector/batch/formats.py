@@ -9,7 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from taylorboost.jobs.cli import printable
 from taylorboost.jobs.plan import Plan
-from taylorboost.storage.records import Format, Record, csv_line, json_lines, mot_line
+from taylorboost.storage.records import (
+    MOT_IS_ONE_CLIP,
+    Format,
+    Record,
+    csv_line,
+    json_lines,
+    mot_line,
+)
 
 
 def _text(records: Iterable[Record]) -> Iterator[str]:
@@ -74,7 +81,7 @@ def _coco(classes: Sequence[str], records: Iterable[Record]) -> Iterator[str]:
 def renderer(name: str, plan: Plan, classes: Sequence[str]) -> Format:
     """The format of this name, for a plan's pictures and a detector's classes."""
     if name == "mot" and len(plan.tasks) > 1 and any(task.is_clip for task in plan.tasks):
-        raise ValueError("MOTChallenge text holds one clip; for several, use --format json or csv")
+        raise ValueError(MOT_IS_ONE_CLIP)
     formats: dict[str, Format] = {
         "text": _text,
         "json": json_lines,

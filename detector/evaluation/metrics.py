@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from detector.annotations.scenes import Scene
 from detector.detector import Detections
-from taylorboost.vision.boxes import area, intersection, iou
+from taylorboost.vision.boxes import iou
 
 FALSE_ALARM, IGNORED = -1, -2
 COCO_IOUS = tuple(percent / 100 for percent in range(50, 100, 5))
@@ -33,10 +33,8 @@ class Outcome(NamedTuple):
 
 def match(scene: Scene, found: Detections, least_iou: float = 0.5) -> Outcome:
     """Best first, each detection takes the free labelled box of its class that it overlaps most."""
-    boxes = found.boxes[:, None]
-    covered = intersection(boxes, scene.ignored) >= 0.5 * area(boxes)
-    excused = (covered & scene.excuses(found.class_id)).any(axis=1)
-    overlaps = iou(boxes, scene.boxes) * (found.class_id[:, None] == scene.class_id)
+    excused = scene.excuses(found.boxes, found.class_id)
+    overlaps = iou(found.boxes[:, None], scene.boxes) * (found.class_id[:, None] == scene.class_id)
     matches = _greedy(overlaps, least_iou)
     matches[(matches == FALSE_ALARM) & (excused | scene.is_crop)] = IGNORED
     return Outcome(scene, found, matches)

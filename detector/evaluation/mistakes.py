@@ -32,17 +32,14 @@ def _tile(case: Case, colour: Colour) -> Image:
 
 
 def picture_of_mistakes(
-    outcomes: Sequence[Outcome], threshold: float | Sequence[float], names: Sequence[str] = ()
+    outcomes: Sequence[Outcome], thresholds: Sequence[float], names: Sequence[str]
 ) -> Image:
     """Tiles of the lowest-scoring objects and the highest-scoring false alarms.
 
-    `threshold` is one for all classes, or one for each. With several `names`, tiles show theirs.
+    Each class has a threshold and a name. Where there are several, tiles show theirs.
     """
     misses: list[Case] = []
     false_alarms: list[Case] = []
-
-    def least(class_id: int) -> float:
-        return threshold[class_id] if isinstance(threshold, Sequence) else threshold
 
     def name(class_id: int) -> str:
         return names[class_id] if len(names) > 1 else ""
@@ -50,11 +47,11 @@ def picture_of_mistakes(
     for scene, found, matches in outcomes:
         for index, (box, class_id) in enumerate(zip(scene.boxes, scene.class_id)):
             scores = found.scores[matches == index]
-            if not (scores >= least(class_id)).any():
+            if not (scores >= thresholds[class_id]).any():
                 misses.append((scores.max(initial=0), scene, box, name(class_id)))
         wrong = found[matches == FALSE_ALARM]
         for score, box, class_id in zip(wrong.scores, wrong.boxes, wrong.class_id):
-            if score >= least(class_id):
+            if score >= thresholds[class_id]:
                 false_alarms.append((score, scene, box, name(class_id)))
     panels = []
     for title, cases, colour, sign in (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,23 +28,25 @@ _CUTOFF_SPACING = 4  # trees
 
 @dataclass(frozen=True)
 class Schedule:
-    """How much work goes into one stage."""
+    """How a stage's trees are boosted."""
 
-    rounds: tuple[int, ...]
-    """The trees that each round adds."""
     depth: int
     learning_rate: float
     examples: int
-    """Of each class, in each round."""
-    mined_pixels: float
-    lost_objects: float
-    """The share of held-out objects that a round's cutoffs may reject..."""
-    kept_negatives: float
-    """...while they aim to let this share of the negatives through."""
+    """Of each class."""
     features: int
     """How many a tree chooses from."""
-    trees_a_draw: int = 16
+    trees_a_draw: int
     """How many trees share one draw of features and examples."""
+
+
+class Rejection(NamedTuple):
+    """What the cutoffs of a run of trees aim at."""
+
+    lost_objects: float
+    """The share of held-out objects that they may reject."""
+    kept_negatives: float
+    """The share of the negatives that they need not reject."""
 
 
 @dataclass(frozen=True)
@@ -159,11 +161,11 @@ def boost(
 
 
 def choose_cutoffs(
-    stage: Stage, added: Stage, objects: Tables, negatives: Tables, schedule: Schedule
+    stage: Stage, added: Stage, objects: Tables, negatives: Tables, aim: Rejection
 ) -> Floats:
     """Reject as early as the held-out objects allow, but no more than speed needs."""
     traces: Sequence[Floats] = [stage.score(objects), stage.lenient.score(negatives)]
-    allowance, lost = schedule.lost_objects * len(objects), 0
+    allowance, lost = aim.lost_objects * len(objects), 0
     cutoffs = np.full(len(added.cutoffs), -NEVER)
     for end in range(_CUTOFF_SPACING, len(cutoffs) + 1, _CUTOFF_SPACING):
         group = some_trees(added, end - _CUTOFF_SPACING, end)
@@ -172,7 +174,7 @@ def choose_cutoffs(
             trace[:] = group.score(tables, trace)
         alive = np.sort(traces[0][traces[0] > -np.inf])
         safe = alive[min(max(int(allowance * progress) - lost, 0), len(alive) - 1)]
-        enough = np.sort(traces[1])[int((1 - schedule.kept_negatives**progress) * len(negatives))]
+        enough = np.sort(traces[1])[int((1 - aim.kept_negatives**progress) * len(negatives))]
         cutoffs[end - 1] = cutoff = max(min(safe, enough) - np.float32(1e-4), -NEVER)
         lost += int(np.count_nonzero(alive < cutoff))
         for trace in traces:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,20 +35,28 @@ def train_detector(
     `effort` and `seed`. The held-out figures are in the result's `models[0].notes`.
     """
     checked = Settings(**settings)
-    dataset = read_dataset(data, [label] if isinstance(label, str) else label or [])
-    scenes = dataset.scenes + (read_backgrounds(backgrounds) if backgrounds else [])
-    partial = checkpoint_path(output) if output else None
+    dataset = read_dataset(data, label or (), threads=threads)
+    scenes = dataset.scenes + (read_backgrounds(backgrounds, threads) if backgrounds else [])
     if output:
-        inputs = [backgrounds, *dataset.files, *(scene.name for scene in scenes)]
-        check_outputs([output, partial, _picture_path(output)], inputs)
-        if Path(output).suffix.lower() != ".npz":
-            raise ValueError(f"{output}: a model's name ends in .npz")
-    trained = train(scenes, dataset.names, checked, threads, partial)
+        check_model_output(output, [backgrounds, *dataset.files, *(scene.name for scene in scenes)])
+    trained = train(
+        scenes, dataset.names, checked, threads, _checkpoint_path(output) if output else None
+    )
     report(trained, output)
     return Detector([trained.model], threads)
 
 
-def checkpoint_path(output: PathLike) -> Path:
+def check_model_output(
+    output: PathLike, inputs: Iterable[PathLike | None], pictures: Iterable[PathLike] = ()
+) -> None:
+    """As `check_outputs`, for a model and the files that training writes beside it."""
+    models = output, _checkpoint_path(output)
+    check_outputs([_picture_path(output)], inputs, pictures, models=models)
+    if Path(output).suffix.lower() != ".npz":
+        raise ValueError(f"{output}: a model's name ends in .npz")
+
+
+def _checkpoint_path(output: PathLike) -> Path:
     return Path(output).with_suffix(".partial")
 
 
@@ -68,9 +76,8 @@ def report(trained: Trained, output: PathLike | None) -> None:
         )
     if output:
         model.save(output)
-        checkpoint_path(output).unlink(missing_ok=True)
-        write_image(
-            _picture_path(output),
-            picture_of_mistakes(trained.held_out, model.threshold, model.names),
-        )
+        _checkpoint_path(output).unlink(missing_ok=True)
+        thresholds = [model.threshold] * len(model.names)
+        sheet = picture_of_mistakes(trained.held_out, thresholds, model.names)
+        write_image(_picture_path(output), sheet)
         log.info("Wrote %s, and its worst mistakes to %s", output, _picture_path(output))

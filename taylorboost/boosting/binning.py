@@ -60,9 +60,8 @@ class Binning(NamedTuple):
         edges, used = np.full((len(columns), _COARSE + BLOCK), np.inf), 1
         edges[:, 0] = -np.inf
         for index, column in enumerate(columns):
-            last = np.flatnonzero(
-                column[:-1] < column[1:]
-            )  # of each run of equal values but the top
+            # The last of each run of equal values but the top one.
+            last = np.flatnonzero(column[:-1] < column[1:])
             if len(last) >= most:
                 mass = (
                     np.arange(1, len(column) + 1)

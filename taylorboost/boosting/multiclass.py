@@ -14,10 +14,10 @@ from taylorboost.boosting.splits import split_level
 from taylorboost.boosting.trees import Tree, TreeLearner, fixed_point_scale, row_unit, write_outputs
 from taylorboost.compute import simd
 from taylorboost.compute.jit import inlined, kernel
+from taylorboost.compute.memory import aligned
 
 LANES = 4
 _RUN = 2048  # rows whose values, side by side, fit in a `TreeLearner`'s buffer of rows
-_CACHE_LINE = 64
 
 
 @inlined
@@ -130,20 +130,15 @@ def _grow(
             write_outputs(bins, splits[p], leaves[p], depth - 1, nodes, begin, length, output[p])
 
 
-def _aligned(*shape: int) -> Packed:
-    """A vector that straddles two cache lines takes twice as long to add to."""
-    size = int(np.prod(shape))
-    room = np.zeros(size + _CACHE_LINE // 8, np.int64)
-    return room[-room.ctypes.data % _CACHE_LINE // 8 :][:size].reshape(shape)
-
-
 class MultiTreeLearner(TreeLearner):
     """For a `Booster` of several problems, on one thread. Each `fit` gives a stack of trees."""
 
     def __init__(self, bins: Bytes, bin_count: int = 256, **options: object) -> None:
         super().__init__(bins, bin_count, **options, threads=1)  # type: ignore[arg-type]
-        packed, rows = _aligned(LANES, bins.shape[1]), _aligned(2, _RUN * LANES // 2)
-        roots = _aligned(len(self.features), bin_count, LANES)
+        packed = aligned((LANES, bins.shape[1]), np.int64)
+        rows = aligned((2, _RUN * LANES // 2), np.int64)
+        roots = aligned((len(self.features), bin_count, LANES), np.int64)
+        packed.fill(0)  # the last problems may leave lanes unused
         self._buffers = packed, self._nodes, rows, roots, self._sums
 
     def fit(self, derivatives: Derivatives, output: Floats) -> Tree:

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 Settings = TypeVar("Settings")
 
+COMPILING = "Compiling for this processor, which happens only once..."
 _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 _M_ARENA_MAX = -8  # as in glibc's malloc.h
 _PACKAGES = ("taylorboost", "detector", "tracker", "recognizer", "scripts", "__main__")
@@ -70,6 +71,8 @@ def main(
     parser = _Parser(program or (spec and f"python -m {spec.name}"), description=description)
     add_arguments(parser)
     args = parser.parse_args(argv)
+    if getattr(args, "hide", None) and not args.blur:
+        parser.error("--hide adds to the copy of --blur: give that too")
     _limit_libraries(getattr(args, "threads", None))
     messages = _Messages()
     for logger in map(logging.getLogger, _PACKAGES):
@@ -134,7 +137,7 @@ def _load_libraries() -> None:
 
 @functools.cache
 def _say_compiling() -> None:
-    log.info("Compiling for this processor, which happens only once...")
+    log.info(COMPILING)
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:

@@ -37,8 +37,6 @@ class Request:
     def __post_init__(self) -> None:
         if self.show and self.scheduler:
             raise ValueError("--show cannot be used with --scheduler")
-        if self.hide and not self.blur:
-            raise ValueError("--hide adds to the copy of --blur: give that too")
 
 
 class Task(NamedTuple):

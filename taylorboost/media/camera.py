@@ -127,6 +127,7 @@ class LiveSource:
     def __init__(self, feed: Feed, has_backlog: bool = False) -> None:
         self._feed, self._frames, self.name = feed, iter(feed), feed.name
         self.first = next(self._frames)
+        self.pixel_aspect = feed.clip.pixel_aspect if feed.clip else 1.0
         most = has_backlog * _BACKLOG_BYTES // self.first.image.size + 1
         self._waiting = deque([self.first], most)
         self._changed, self._error = threading.Condition(), None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import subprocess
 import sys
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from collections.abc import Callable
 import cv2
 
 from taylorboost.media.images import Image
+
+log = logging.getLogger(__name__)
 
 QUIT_KEYS = ("q", "\x1b")
 _LARGEST = (1600, 900)
@@ -69,12 +72,22 @@ class Display:
         """The listener gets OpenCV's event, and x and y in the picture's pixels."""
         cv2.setMouseCallback(self._title, lambda event, x, y, *_: listener(event, x, y))
 
-    def select_box(self, image: Image) -> tuple[float, ...]:
+    def select_box(self, image: Image) -> tuple[float, float, float, float]:
         self.show(image)
-        return tuple(
-            map(float, cv2.selectROI(self._title, image, showCrosshair=False, printNotice=False))
-        )
+        box = cv2.selectROI(self._title, image, showCrosshair=False, printNotice=False)
+        x, y, width, height = map(float, box)
+        return x, y, width, height
 
     def close(self) -> None:
         with contextlib.suppress(cv2.error):
             cv2.destroyWindow(self._title)
+
+
+def dragged_box(image: Image, subject: str) -> tuple[float, float, float, float] | None:
+    """The box that the user drags round `subject`; None if there is no display, or no drag."""
+    if not has_display():
+        return None
+    log.info("Drag a box round %s, then press Enter", subject)
+    with contextlib.closing(Display()) as window:
+        box = window.select_box(image)
+    return box if all(box[2:]) else None

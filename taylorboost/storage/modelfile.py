@@ -15,7 +15,7 @@ from taylorboost.storage.files import PathLike, atomically, require_file
 
 FORMAT_VERSION = 2
 MAX_BYTES = 256 << 20
-MAX_ARRAYS = 1000
+MAX_ARRAYS = 20_000  # a model on fixed channels has up to 56 for each class
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the models inside the package; a checkout keeps them beside it.

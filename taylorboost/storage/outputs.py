@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import sys
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,27 +18,28 @@ from taylorboost.storage.files import (
     suffix_of,
 )
 
-_ARCHIVE = b"PK"  # as a model file begins
-
 
 def check_outputs(
     outputs: Iterable[PathLike | None],
     inputs: Iterable[PathLike | None],
     pictures: Iterable[PathLike | None] = (),
     overwrite: bool = False,
+    *,
+    models: Iterable[PathLike | None] = (),
 ) -> None:
     """Raise `ValueError` if an output would replace an input, another output or an original.
 
     Args:
-        outputs: The tables and models that will be written. None is passed over, here and below.
+        outputs: The tables that will be written. None is passed over, here and below.
         inputs: Every file that will be read.
         pictures: The pictures, plots and videos that will be written.
         overwrite: Whether `pictures` may replace pictures and videos that we did not write.
+        models: The model files that will be written.
     """
-    outputs, pictures = (list(filter(None, paths)) for paths in (outputs, pictures))
+    outputs, pictures, models = (list(filter(None, each)) for each in (outputs, pictures, models))
     written: dict[object, PathLike] = {}
     folders: dict[Path, PathLike] = {}
-    for path in outputs + pictures:
+    for path in outputs + pictures + models:
         if (key := identity(target := resolved(path))) in written:
             raise ValueError(f"{path}: two outputs would be written to this file")
         if target.is_dir():
@@ -50,8 +52,8 @@ def check_outputs(
     for source in filter(None, inputs) if written else ():
         if clash := written.get(identity(source)):
             raise ValueError(f"{clash}: this is an input, and will not be overwritten")
-    for path in outputs:
-        _check_table_or_model(path)
+    for path in outputs + models:
+        _check_kind(path, is_model=path in models)
     for path in () if overwrite else pictures:
         target = resolved(path)
         is_media = {suffix_of(path), suffix_of(target)} & MEDIA_SUFFIXES
@@ -73,13 +75,28 @@ def identity(path: PathLike) -> object:
     return name.casefold() if sys.platform in ("win32", "darwin") else name
 
 
-def _check_table_or_model(path: PathLike) -> None:
+def _check_kind(path: PathLike, is_model: bool) -> None:
+    """A table replaces only text, and a model only a model."""
     if os.fspath(path).endswith(MISTAKES_SUFFIX):
         return
     if {suffix_of(path), suffix_of(target := resolved(path))} & MEDIA_SUFFIXES:
         raise ValueError(f"{path}: this is the name of a picture or video, not of results")
-    if target.is_file():
-        with target.open("rb") as file:
-            start = file.read(1024)
-        if b"\0" in start and not start.startswith((_ARCHIVE, codecs.BOM_UTF16_LE)):
-            raise ValueError(f"{path}: it holds neither text nor a model; choose another name")
+    if not (target.is_file() and target.stat().st_size):
+        return
+    if not (_holds_model if is_model else _holds_text)(target):
+        kind = "a model" if is_model else "text"
+        raise ValueError(f"{path}: it holds something other than {kind}; choose another name")
+
+
+def _holds_text(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1024)
+    return b"\0" not in start or start.startswith(codecs.BOM_UTF16_LE)
+
+
+def _holds_model(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "header.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False

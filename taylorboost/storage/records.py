@@ -15,6 +15,8 @@ from taylorboost.storage.tables import as_cell
 Record = dict[str, Any]
 Format = Callable[[Iterable[Record]], Iterable[str]]
 
+MOT_IS_ONE_CLIP = "MOTChallenge text holds one clip; for several, use --format json or csv"
+
 
 def write_records(records: Iterator[Record], render: Format, output: PathLike | None) -> None:
     """With no record at all there is no heading either, and an earlier output stays."""

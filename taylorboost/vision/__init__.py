@@ -1,1 +1,1 @@
-"""Pictures, video, boxes, channels and Haar features. Knows nothing of boosting."""
+"""Boxes, channels, networks, Haar features and drawing. Knows nothing of boosting."""

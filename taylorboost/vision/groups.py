@@ -7,19 +7,12 @@ from numpy.typing import NDArray
 
 from taylorboost.compute import simd
 from taylorboost.compute.jit import inlined
+from taylorboost.compute.memory import aligned
 from taylorboost.vision.channels import CHANNELS, LANES, Tables, table_pitch
 
 GROUP = 32
 Places = NDArray[np.int64]
 """Where windows' top left corners lie in a flat array of tables."""
-
-
-def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    spare = np.empty(size + 64, np.uint8)
-    start = -spare.ctypes.data % 64
-    return spare[start : start + size].view(dtype).reshape(shape)
 
 
 def empty_group(columns: int, rows: int, channels: int = CHANNELS) -> Tables:

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from taylorboost.compute import simd
 from taylorboost.compute.jit import inlined
+from taylorboost.compute.memory import aligned
 from taylorboost.vision.channels import CHANNELS, EDGES, GREY, Tables
-from taylorboost.vision.groups import GROUP, aligned
+from taylorboost.vision.groups import GROUP
 
 Features = NDArray[np.int16]
 Lookups = NDArray[np.uint32]

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from taylorboost.compute.memory import aligned
 from taylorboost.vision import convolution
 from taylorboost.vision.convolution import BLOCK, MAP, PIXEL_CHANNELS, STEP, Integers
-from taylorboost.vision.groups import aligned
 from taylorboost.vision.octaves import LANES, Octaves
 
 _LARGEST_WEIGHT = 511

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from taylorboost.compute import simd
 from taylorboost.compute.jit import kernel
+from taylorboost.compute.memory import aligned
 from taylorboost.compute.threads import run_all, spans
 from taylorboost.vision import haar
 from taylorboost.vision.channels import Tables
-from taylorboost.vision.groups import GROUP, Places, aligned, empty_group, gather_group
+from taylorboost.vision.groups import GROUP, Places, empty_group, gather_group
 
 Floats = NDArray[np.float32]
 

@@ -228,9 +228,8 @@ def test_figures_on_a_case_worked_by_hand():
         as_boxes([[0, 0, 10, 10], [20, 0, 10, 10], [40, 0, 10, 10]]),
         as_boxes([60, 0, 30, 30]),
     )
-    boxes = as_boxes(
-        [[0, 0, 10, 10], [65, 5, 9, 9], [1, 0, 10, 10], [21, 0, 10, 10]]
-    )  # hit, ignored, twice, hit
+    # A hit, an ignored find, the first object again, and a hit.
+    boxes = as_boxes([[0, 0, 10, 10], [65, 5, 9, 9], [1, 0, 10, 10], [21, 0, 10, 10]])
     curve = Curve.of(
         [
             match(

@@ -48,7 +48,7 @@ def test_each_class_weighs_the_same_and_one_without_objects_has_no_ap():
 
 def test_the_sheet_has_a_row_for_each_kind_of_mistake_that_was_made():
     right = match(Scene(PHOTO, at(0)), detections(at(0), [0.9], [0]))
-    heights = [len(picture_of_mistakes([o], 0.5, "ab")) for o in (right, match(SCENE, FOUND))]
+    heights = [len(picture_of_mistakes([o], [0.5] * 2, "ab")) for o in (right, match(SCENE, FOUND))]
     assert heights == [48, 48 + 2 * 128]
 
 

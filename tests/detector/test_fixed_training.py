@@ -55,7 +55,7 @@ def test_a_stopped_run_goes_on_to_the_same_model_on_any_threads(trained, tmp_pat
 
     def keep_and_stop(self, arrays):
         keep(self, arrays)
-        if "0.1.leaves" in arrays:
+        if "0.0.1.leaves" in arrays:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -65,6 +65,26 @@ def test_a_stopped_run_goes_on_to_the_same_model_on_any_threads(trained, tmp_pat
     assert weights(
         train(SCENES, ["badge"], QUICK, threads=2, checkpoint=tmp_path / "partial").model
     ) == weights(trained)
+
+
+def test_a_run_stopped_in_its_second_class_keeps_the_first(tmp_path, monkeypatch):
+    scenes = [
+        Scene(*badge_scene(seed, ((36, 36), (56, 24))), class_id=np.arange(2)) for seed in range(16)
+    ]
+    keep, kept = Checkpoint.keep, []
+
+    def keep_and_stop(self, arrays):
+        keep(self, arrays)
+        kept.append(next(iter(arrays)))
+        if kept[-1].startswith("1."):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "keep", keep_and_stop)
+    for _ in range(2):
+        kept.clear()
+        with pytest.raises(KeyboardInterrupt):
+            train(scenes, ["square", "wide"], QUICK, checkpoint=tmp_path / "partial")
+    assert [name[0] for name in kept] == ["1"]
 
 
 def test_the_command_splits_shapes_into_views_and_reports(tmp_path):

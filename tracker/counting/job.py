@@ -116,10 +116,9 @@ def count(request: Request, options: TrackingOptions, layout: Layout, style: str
                 raise
             stopped = error  # which is how a live run ends
         report(counter.finish())
+    say = print if style == "text" and not request.output else log.info
     for line in summary(counter):
-        print(cli.printable(line)) if style == "text" and not request.output else log.info(
-            "%s", line
-        )
+        say(cli.printable(line))
     if request.plot:
         history.plot(request.plot, counter)
     if ending := stopped or next(iter(broken), None):

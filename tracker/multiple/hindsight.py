@@ -154,11 +154,8 @@ def _smoothed(points: list[Point], frame: int) -> tuple[np.ndarray, float, bool]
     for time, x, y, width, height, score, is_detected in points:
         own = (score, is_detected) if time == frame else own
         nearness = math.exp(-((max(before - time, time - after) / tuned.SMOOTHING) ** 2) / 8)
-        slow, t = (
-            nearness * (score + 0.01),
-            float(time - frame),
-        )  # sizes change more slowly than places
-        w = slow * nearness**3
+        slow, t = nearness * (score + 0.01), float(time - frame)
+        w = slow * nearness**3  # places change faster than sizes
         terms = w, w * t, w * t * t, w * x, w * y, w * t * x, w * t * y
         sums = list(map(operator.add, sums, (*terms, slow, slow * width, slow * height)))
     t, tt, x, y, tx, ty = (each / sums[0] for each in sums[1:7])

@@ -11,8 +11,8 @@ import numpy as np
 
 from taylorboost.media.images import Image
 from taylorboost.media.video import Frame
-from taylorboost.vision.boxes import Boxes
-from tracker.single.tracker import Box, Tracker
+from taylorboost.vision.boxes import Box, Boxes
+from tracker.single.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -56,19 +56,14 @@ def box_from_truth(truth: Boxes, frame: Frame) -> Box | None:
 def box_from_picture(image: Image, threads: int | None) -> Box:
     """The best face; or else the box that the user drags."""
     from detector import Detector
-    from taylorboost.media.display import Display, has_display
+    from taylorboost.media.display import dragged_box
 
     if len(faces := Detector.load("face", threads).detect(image)):
         log.info("Following the face at %s", ",".join(f"{value:.0f}" for value in faces.boxes[0]))
         x, y, width, height = faces.boxes[0].tolist()
         return x, y, width, height
-    if has_display():
-        log.info("Drag a box round the object, then press Enter")
-        window = Display()
-        x, y, width, height = window.select_box(image)
-        window.close()
-        if width and height:
-            return x, y, width, height
+    if box := dragged_box(image, "the object"):
+        return box
     raise ValueError(
         "there is no truth file and no face in the first frame: give the object with --box X,Y,W,H"
     )

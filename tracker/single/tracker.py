@@ -11,6 +11,7 @@ import numpy as np
 from taylorboost.boosting.losses import choose
 from taylorboost.compute.threads import run_all, thread_count
 from taylorboost.media.images import as_array, to_bgr
+from taylorboost.vision.boxes import Box
 from tracker.single.appearance import Appearance, Sighting
 from tracker.single.classifier import WEIGHTINGS
 from tracker.single.features import POINTS, Pose
@@ -18,8 +19,6 @@ from tracker.single.parameters import Parameters
 from tracker.single.search import Search
 from tracker.single.shape import Shape
 from tracker.single.visibility import Visibility
-
-Box = tuple[float, float, float, float]
 
 _VELOCITY_RATE = 0.4
 _RECENTRE = 3.2

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from detector.detector import Detector
 from detector.training.augment import Variation
-from detector.training.job import train_detector
+from detector.training.job import check_model_output, train_detector
 from detector.training.settings import LEAST_OBJECTS, Settings
 from taylorboost.jobs.cli import PlacedBox
-from taylorboost.media.display import Display, has_display
+from taylorboost.media.display import dragged_box
 from taylorboost.media.images import write_image
 from taylorboost.media.video import Clip
 from taylorboost.storage.files import REVIEW_SUFFIX, PathLike
-from taylorboost.storage.outputs import check_outputs
 from taylorboost.vision.boxes import as_boxes
 from tracker.single.tracker import Tracker
 from tracker.teaching.collages import collages
@@ -56,14 +53,11 @@ def teach(
     Settings(**settings)
     opened = [Clip(clip) for clip in clips]
     inputs = [*clips, *(file for clip in opened for file in clip.files), backgrounds]
-    check_outputs([output], inputs, [_sheet_path(output)])
-    if Path(output).suffix.lower() != ".npz":
-        raise ValueError(f"{output}: a model's name ends in .npz")
+    check_model_output(output, inputs, [_sheet_path(output)])
     if backgrounds and not Path(backgrounds).exists():
         raise ValueError(f"{backgrounds}: no such folder")
-    if any(
-        Path(each).resolve().is_relative_to(_folder(output).resolve()) for each in inputs if each
-    ):
+    folder = _folder(output).resolve()
+    if any(Path(each).resolve().is_relative_to(folder) for each in inputs if each):
         raise ValueError(f"{_folder(output)}: it holds inputs, which will not be overwritten")
     require_replaceable(_folder(output))
     boxes = boxes or [_dragged(clip) for clip in opened]
@@ -113,13 +107,9 @@ def _sheet_path(output: PathLike) -> Path:
 
 
 def _dragged(clip: Clip) -> PlacedBox:
-    if not has_display():
-        raise ValueError("there is no display to drag on: give the object with --box X,Y,W,H")
-    log.info("Drag a box round the object in %s, then press Enter", clip.name)
-    with contextlib.closing(Display()) as window:
-        first = next(iter(clip))
-        if not math.prod((box := window.select_box(first.image))[2:]):
-            raise ValueError("no box was dragged")
+    first = next(iter(clip))
+    if not (box := dragged_box(first.image, f"the object in {clip.name}")):
+        raise ValueError("no box was dragged, or there is no display: give it with --box X,Y,W,H")
     return PlacedBox(first.number, box)
 
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from taylorboost.boosting.losses import LOSSES
 from taylorboost.compute import jit
+from taylorboost.jobs.cli import COMPILING
 from taylorboost.media.camera import LiveSource
 from taylorboost.media.display import QUIT_KEYS, Display
 from taylorboost.media.images import Image, write_image
@@ -28,7 +29,7 @@ from tracker.counting.counter import Counter
 from tracker.counting.drawing import draw_counts
 from tracker.counting.layout import Layout
 from tracker.multiple.drawing import Trails
-from tracker.multiple.linking.looks import Recognizer, portraits_of
+from tracker.multiple.linking.looks import Discriminator, portraits_of
 from tracker.multiple.options import TrackingOptions
 from tracker.single.tracker import Tracker
 from tracker.view.pupil import Pupil
@@ -87,7 +88,7 @@ class LiveView:
         (tracker := Tracker()).init(image, (0, 0, 32, 32))
         tracker.update(image)
         portraits = list(portraits_of(image, as_boxes((0, 0, 32, 32))))
-        Recognizer(portraits, portraits, self._tracker.linker.roster.method)
+        Discriminator(portraits, portraits, self._tracker.linker.roster.method)
 
     def _step(self) -> str:
         paused = self._source.is_paused
@@ -112,7 +113,8 @@ class LiveView:
             self._clear()
         self._recorded += min(frame.time - self._frame.time, 1.0)  # a pause is cut out
         self._frame = frame
-        self._trails.add(tracks := self._tracker.update(frame.image))
+        tracks = self._tracker.update(frame.image, pixel_aspect=self._source.pixel_aspect)
+        self._trails.add(tracks)
         self._counter.update(tracks, frame.time)
         self._pupil.watch(frame, tracks)
         self._times.append(time.monotonic())
@@ -136,21 +138,13 @@ class LiveView:
         return image
 
     def _with_legend(self, image: Image) -> Image:
-        rate = (
-            (len(self._times) - 1) / max(self._times[-1] - self._times[0], 1e-6)
-            if self._times
-            else 0
-        )
+        times = self._times or [0.0]
+        rate = (len(times) - 1) / max(times[-1] - times[0], 1e-6)
         labels = "+".join(self._detector.names)
         state = "   PAUSED" * self._source.is_paused + "   RECORDING" * bool(self._write)
         state += f"   {self._pupil.state}".rstrip()
-        draw_text(
-            image,
-            f"{rate:.0f} frames/s   {labels}   {self._loss}{state}",
-            0,
-            0,
-            RED if self._write else WHITE,
-        )
+        heading = f"{rate:.0f} frames/s   {labels}   {self._loss}{state}"
+        draw_text(image, heading, 0, 0, RED if self._write else WHITE)
         bottom = image.shape[0]
         per_line = max(min(image.shape[1] // 125, 5), 1)
         for start in reversed(range(0, len(KEYS), per_line)):
@@ -162,7 +156,7 @@ class LiveView:
     def _say_compiling(self) -> None:
         if threading.current_thread() is threading.main_thread():
             image = self._frame.image.copy()
-            draw_text(image, "Compiling for this processor, which happens only once...", 0, 0)
+            draw_text(image, COMPILING, 0, 0)
             self._window.show(image)
             self._window.key(0.02)
 
@@ -182,9 +176,8 @@ class LiveView:
             self._start_tracking(next(self._models))
         elif key == "l":
             names = list(LOSSES)
-            self._loss = names[
-                (names.index(self._loss) + 1) % len(names) if self._loss in names else 0
-            ]
+            place = names.index(self._loss) if self._loss in names else -1
+            self._loss = names[(place + 1) % len(names)]
             self._options = dataclasses.replace(self._options, loss=self._loss)
             self._tracker.use_method(self._loss, self._options.order)
         elif key == "h":

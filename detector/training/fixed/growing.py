@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from detector.inference.stage import RefiningStage
 from detector.training.boosting import (
     Method,
+    Rejection,
     Schedule,
     add_scores,
     blank_stage,
@@ -22,10 +24,21 @@ from detector.training.fixed.examples import Examples, Seed
 from taylorboost.vision.channels import CHANNELS
 
 
+class Growth(NamedTuple):
+    """How much work goes into one stage."""
+
+    rounds: tuple[int, ...]
+    """The trees that each round adds."""
+    mined_pixels: float
+    """The most that a round searches for hard negatives."""
+    schedule: Schedule
+    rejection: Rejection
+
+
 def grow(
     examples: Examples,
     held_out: Examples,
-    schedule: Schedule,
+    growth: Growth,
     method: Method,
     seed: Seed,
     finished: RefiningStage | None = None,
@@ -36,7 +49,7 @@ def grow(
 
     The rounds that `finished` already holds are only mined again, which restores their state.
     """
-    window = examples.window
+    window, (rounds, mined_pixels, schedule, rejection) = examples.window, growth
     still = (
         np.zeros((window.rows, CHANNELS, 4, window.columns), np.float32),
         np.zeros(4, np.float32),
@@ -49,14 +62,12 @@ def grow(
     scores, negatives = np.zeros(2 * size, np.float32), 0
     judges = held_out.empty(max(size // 6, 2000))
     held_out.positives(judges, (*seed, 0))
-    for number, tree_count in enumerate(schedule.rounds, 1):
-        mined = examples.negatives(fresh, stage, (*seed, number, 0), schedule.mined_pixels)
+    for number, tree_count in enumerate(rounds, 1):
+        mined = examples.negatives(fresh, stage, (*seed, number, 0), mined_pixels)
         if number == 1 and mined < len(fresh) // 4 and examples.proposer:
             # The proposer makes too few mistakes to learn from, so take easier negatives too.
             easier = dataclasses.replace(examples, proposer=examples.proposer.lenient)
-            mined += easier.negatives(
-                fresh[mined : len(fresh) // 4], stage, seed, schedule.mined_pixels
-            )
+            mined += easier.negatives(fresh[mined : len(fresh) // 4], stage, seed, mined_pixels)
         if not mined and not negatives:
             raise ValueError(
                 "no negatives were found: give pictures without the object as backgrounds"
@@ -79,24 +90,12 @@ def grow(
             add_scores(whole, tables[:size], scores[:size], threads)
             rng = np.random.default_rng((*seed, number, 2))
             added = boost(
-                tables[used],
-                scores[used],
-                size,
-                examples.window,
-                tree_count,
-                schedule,
-                method,
-                rng,
-                threads,
+                tables[used], scores[used], size, window, tree_count, schedule, method, rng, threads
             )
-            probe = (
-                tables[size:][:negatives][:: max(negatives // 4000, 1)]
-                if mined < 200
-                else fresh[:mined]
-            )
-            cutoffs = choose_cutoffs(
-                stage, added, judges, probe[:: max(len(probe) // 4000, 1)].copy(), schedule
-            )
+            old = tables[size:][:negatives][:: max(negatives // 4000, 1)]
+            probe = old if mined < 200 else fresh[:mined]
+            probe = probe[:: max(len(probe) // 4000, 1)].copy()
+            cutoffs = choose_cutoffs(stage, added, judges, probe, rejection)
         stage = joined(stage, dataclasses.replace(added, cutoffs=cutoffs))
         yield stage, mined
         if not mined:

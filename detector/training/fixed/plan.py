@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from detector.inference.fixed.view import View
 from detector.inference.stage import Window
 from detector.training.augment import Variation
-from detector.training.boosting import Schedule
+from detector.training.boosting import Rejection, Schedule
+from detector.training.fixed.growing import Growth
 from detector.training.fixed.patches import Backdrop, Cutout
 from detector.training.settings import LEAST_OBJECTS
 from detector.training.symmetry import flips_allowed
@@ -110,30 +111,32 @@ def default_effort(objects: int) -> float:
     return min(max(objects / 1500, 1), 4)
 
 
-def choose_schedules(effort: float, haste: float, fine: Window) -> tuple[Schedule, Schedule]:
+def choose_growth(effort: float, haste: float, fine: Window) -> tuple[Growth, Growth]:
     """For the proposer and the verifier. The time grows about in proportion to the effort."""
     table_bytes = empty_tables(1, fine.columns, fine.rows).nbytes
     examples = int(min(16_000 * effort**0.65, _TABLE_BYTES / (3 * table_bytes)))
-    proposer = Schedule(
+    proposer = Growth(
         rounds=(8, 16, 32, 64, 128, 256)[: 4 + min(max(int(math.log2(effort)), 0), 2)],
-        depth=2,
-        learning_rate=0.5,
-        examples=min(examples, 60_000),
         mined_pixels=6e7 * effort**0.65,
-        lost_objects=0.013 * haste,
-        kept_negatives=0.2,
-        features=int(500 * effort**0.4),
-        trees_a_draw=8,
+        schedule=Schedule(
+            depth=2,
+            learning_rate=0.5,
+            examples=min(examples, 60_000),
+            features=int(500 * effort**0.4),
+            trees_a_draw=8,
+        ),
+        rejection=Rejection(lost_objects=0.013 * haste, kept_negatives=0.2),
     )
-    verifier = Schedule(
+    verifier = Growth(
         rounds=(32, 96, 192) + (320,) * int(0.35 * effort + 0.4),
-        depth=3 if effort < 2 else 4,
-        learning_rate=0.25 / effort**0.18,
-        examples=examples,
         mined_pixels=1.5e8 * effort**0.6,
-        lost_objects=0.0007 * haste,
-        kept_negatives=0.5,
-        features=200,
-        trees_a_draw=32,
+        schedule=Schedule(
+            depth=3 if effort < 2 else 4,
+            learning_rate=0.25 / effort**0.18,
+            examples=examples,
+            features=200,
+            trees_a_draw=32,
+        ),
+        rejection=Rejection(lost_objects=0.0007 * haste, kept_negatives=0.5),
     )
     return proposer, verifier

@@ -15,12 +15,12 @@ from detector.annotations.scenes import Scene
 from detector.inference.fixed.view import View
 from detector.inference.stage import RefiningStage
 from detector.model import Model, read_refining_stage, stage_arrays
-from detector.training.boosting import Method, Schedule
+from detector.training.boosting import Method
 from detector.training.calibration import balanced_scale
 from detector.training.checkpoint import Checkpoint
 from detector.training.fixed import holdout, plan
 from detector.training.fixed.examples import Examples
-from detector.training.fixed.growing import grow
+from detector.training.fixed.growing import Growth, grow
 from detector.training.fixed.patches import Cutout, Patches, gather
 from detector.training.fixed.regressor import with_regressor
 from detector.training.settings import Settings, Trained, size_range
@@ -42,19 +42,25 @@ def train_fixed(
     """A model of all the classes, learned one by one, and how it did on held-out pictures."""
     training, held_out = holdout.split(scenes)
     sizes = size_range(scenes, settings)
+    kept = Checkpoint(checkpoint, fingerprint(settings, *map(_digest, scenes)))
     views: list[View] = []
     for class_id in range(len(names)):
         own, held = ([scene.of_class(class_id) for scene in part] for part in (training, held_out))
-        found = _train_class(own, held, sizes, settings, threads, checkpoint)
+        found = _train_class(class_id, own, held, sizes, settings, threads, kept)
         views += [view._replace(class_id=class_id) for view in found]
     model = Model(names, tuple(views), 0.5, *sizes)
     outcomes = holdout.try_out(model, held_out, threads)
     return Trained(model, outcomes, np.arange(len(outcomes)))
 
 
+def _digest(scene: Scene) -> str:
+    pixels = scene.source if isinstance(scene.source, Path) else scene.source[::8, ::8].tobytes()
+    return fingerprint(pixels, *(a.tobytes() for a in (scene.boxes, scene.ignored, scene.class_id)))
+
+
 def _train_class(
-    training: list[Scene], held_out: list[Scene], sizes: tuple[float, float | None],
-    settings: Settings, threads: int, checkpoint: Path | None,
+    class_id: int, training: list[Scene], held_out: list[Scene], sizes: tuple[float, float | None],
+    settings: Settings, threads: int, checkpoint: Checkpoint,
 ) -> list[View]:  # fmt: skip
     boxes = np.vstack([scene.boxes for scene in training + held_out])
     smallest = float(np.quantile(np.sqrt(area(boxes)), 0.02))
@@ -64,13 +70,8 @@ def _train_class(
             for part in (training, held_out)
         )
     aspects = np.log(settings.aspects) if settings.aspects else plan.choose_aspects(boxes)
-    samples = (
-        placed.tobytes() + image[::8, ::8].tobytes()
-        for image, placed, *_ in (*patches.cutouts, *patches.backdrops)
-    )
-    kept = Checkpoint(checkpoint, fingerprint(settings, *samples))
-    trainer, (min_size, max_size) = _ViewTrainer(settings, threads, kept, patches), sizes
-    views = []
+    trainer = _ViewTrainer(class_id, settings, threads, checkpoint, patches)
+    views, min_size = [], sizes[0]
     for index, aspect in enumerate(aspects):
         own, held = (
             [c for c in part.cutouts if plan.nearest_view(c.box[None], aspects) == index]
@@ -89,11 +90,9 @@ def _train_class(
                 if placed[:, 3].min() >= min_size
             ]
         else:
-            view = _calibrated(
-                view, tests, min_size, max_size, threads
-            )  # the penalty needs the spread
+            view = _calibrated(view, tests, *sizes, threads)  # the prior needs the spread
             view = plan.with_size_prior(view, boxes[plan.nearest_view(boxes, aspects) == index, 3])
-        views.append(_calibrated(view, tests, min_size, max_size, threads))
+        views.append(_calibrated(view, tests, *sizes, threads))
     return views
 
 
@@ -108,6 +107,7 @@ def _calibrated(
 
 @dataclass(frozen=True)
 class _ViewTrainer:
+    class_id: int
     settings: Settings
     threads: int
     checkpoint: Checkpoint
@@ -124,9 +124,8 @@ class _ViewTrainer:
         variation = plan.choose_variation(settings.variation, cutouts, backdrops)
         channels = settings.channels or ("edges" if all(c.is_grey for c in cutouts) else "colour")
         method = Method(*choose(settings.loss, settings.order), CHANNEL_SETS[channels])
-        schedules = plan.choose_schedules(
-            settings.effort or plan.default_effort(len(cutouts)), settings.haste, fine
-        )
+        effort = settings.effort or plan.default_effort(len(cutouts))
+        growths = plan.choose_growth(effort, settings.haste, fine)
         log.info(
             "View %d: %d objects, aspect ratio %.2f, %s channels%s%s, from %.0f pixels tall",
             *(index + 1, len(cutouts), np.exp(aspect), channels),
@@ -134,35 +133,33 @@ class _ViewTrainer:
         )
         examples = Examples(cutouts, backdrops, variation, coarse, fine, min_size, self.threads)
         stages: list[RefiningStage] = []
-        with progress(
-            total=sum(map(_work, schedules)), desc=f"View {index + 1}", counts=False
-        ) as bar:
-            for schedule in schedules:
+        work = sum(map(_work, growths))
+        with progress(total=work, desc=f"View {index + 1}", counts=False) as bar:
+            for growth in growths:
                 examples = dataclasses.replace(examples, proposer=next(iter(stages), None))
                 judges = dataclasses.replace(examples, cutouts=held)
                 stages.append(
-                    self._stage((index, len(stages)), examples, judges, schedule, method, bar)
+                    self._stage((index, len(stages)), examples, judges, growth, method, bar)
                 )
-        return View(
-            stages[0], stages[1], variation.mirror, float(np.radians(variation.tilt))
-        ), judges
+        view = View(stages[0], stages[1], variation.mirror, float(np.radians(variation.tilt)))
+        return view, judges
 
     def _stage(
         self,
         place: tuple[int, int],
         examples: Examples,
         judges: Examples,
-        schedule: Schedule,
+        growth: Growth,
         method: Method,
         bar: Any,
     ) -> RefiningStage:
-        name, seed = "{}.{}".format(*place), (self.settings.seed, *place)
-        arrays = self.checkpoint.arrays
+        name, seed = "{}.{}.{}".format(self.class_id, *place), (self.settings.seed, *place)
+        arrays, share = self.checkpoint.arrays, _work(growth) / (len(growth.rounds) + 1)
         finished = read_refining_stage(arrays, name) if f"{name}.leaves" in arrays else None
-        for stage, mined in grow(examples, judges, schedule, method, seed, finished):
+        for stage, mined in grow(examples, judges, growth, method, seed, finished):
             if finished is None or len(stage.cutoffs) > len(finished.cutoffs):
                 self.checkpoint.keep(stage_arrays(stage, name))
-            bar.update(_work(schedule) / (len(schedule.rounds) + 1))
+            bar.update(share)
             bar.set_postfix_str(f"{len(stage.cutoffs)} trees, {mined} new hard negatives")
         if not mined:
             log.info(
@@ -170,12 +167,12 @@ class _ViewTrainer:
                 len(stage.cutoffs),
             )
         stage = with_regressor(
-            stage, examples, judges, schedule.examples // 2, method.channels, (*seed, 99)
+            stage, examples, judges, growth.schedule.examples // 2, method.channels, (*seed, 99)
         )
-        bar.update(_work(schedule) / (len(schedule.rounds) + 1))
+        bar.update(share)
         return stage
 
 
-def _work(schedule: Schedule) -> float:
+def _work(growth: Growth) -> float:
     """Roughly in proportion to a stage's time."""
-    return (len(schedule.rounds) + 1) * schedule.examples * (schedule.depth - 1)
+    return (len(growth.rounds) + 1) * growth.schedule.examples * (growth.schedule.depth - 1)

@@ -88,12 +88,8 @@ class Shooter:
     def __init__(
         self, photos: list[Photo], zoom: float, geometry: Geometry, variation: Variation
     ) -> None:
-        self._photos, self._zoom, self._geometry, self._variation = (
-            photos,
-            zoom,
-            geometry,
-            variation,
-        )
+        self._photos, self._zoom = photos, zoom
+        self._geometry, self._variation = geometry, variation
         self._objects = [(p, i) for p in photos for i in np.flatnonzero(~p.is_ignored)]
         classes = np.array([photo.class_id[i] for photo, i in self._objects])
         self._ends = np.cumsum(np.bincount(classes)[classes] ** -0.5)

@@ -19,30 +19,34 @@ from detector.inference.learned.cascade import BOX_CHANNELS, Candidates, Geometr
 from detector.inference.learned.maps import FIRST_CLASS, UNIT, Maps
 from detector.inference.learned.windows import BOX_WINDOW, SCAN_CHANNELS, SCAN_WINDOW
 from detector.inference.stage import Stage, Window
-from detector.training.boosting import Method, Schedule, blank_stage, boost, choose_cutoffs, joined
+from detector.training.boosting import (
+    Method,
+    Rejection,
+    Schedule,
+    blank_stage,
+    boost,
+    choose_cutoffs,
+    joined,
+)
 from detector.training.calibration import balanced_scale, sums_found
 from detector.training.settings import Settings
 from taylorboost.boosting.losses import choose
 from taylorboost.compute.threads import run_all
 from taylorboost.media.images import as_image
-from taylorboost.vision.boxes import area, intersection, iou
+from taylorboost.vision.boxes import iou
 from taylorboost.vision.channels import LANES, Tables
 from taylorboost.vision.network import Network
-from taylorboost.vision.octaves import build_octaves
+from taylorboost.vision.octaves import Octaves, build_octaves
 
 _FAINT = -3.5  # log-odds below which a cell shows nothing that could be found
 _NEGATIVES_A_PICTURE = 40
 _HIT, _MISS = 0.5, 0.45  # IoU
 _MOST_EXAMPLES = 20_000
 _TAIL = 0.1  # false alarms a picture whose scores show how quickly they thin out
-_PROPOSER = Schedule(
-    rounds=(16,), depth=2, learning_rate=0.5, examples=4000, mined_pixels=0,
-    lost_objects=0.006, kept_negatives=0.05, features=150, trees_a_draw=8,
-)  # fmt: skip
-_VERIFIER = Schedule(
-    rounds=(160,), depth=3, learning_rate=0.06, examples=12_000, mined_pixels=0,
-    lost_objects=0, kept_negatives=1, features=200, trees_a_draw=16,
-)  # fmt: skip
+_PROPOSER_TREES, _VERIFIER_TREES = 16, 160
+_PROPOSER = Schedule(depth=2, learning_rate=0.5, examples=4000, features=150, trees_a_draw=8)
+_VERIFIER = Schedule(depth=3, learning_rate=0.06, examples=12_000, features=200, trees_a_draw=16)
+_LOST_OBJECTS, _KEPT_NEGATIVES = 0.006, 0.05
 _SCAN_DRAWS = 0, 0, 0, *range(SCAN_CHANNELS)
 _BOX_DRAWS = tuple(range(BOX_CHANNELS))
 
@@ -59,10 +63,23 @@ class Trial(NamedTuple):
     """0 or 1. Variants of one picture share a fold."""
     is_variant: bool
 
+    def seen_by(self, cascade: LearnedCascade) -> tuple[LearnedCascade, Octaves]:
+        """The cascade on this trial's network, and the picture. Keeping all would fill memory."""
+        octaves = build_octaves(as_image(self.scene.source))
+        return dataclasses.replace(cascade, network=self.network), octaves
 
-def _is_ignored(scene: Scene, boxes: NDArray) -> NDArray[np.bool_]:
-    covered = intersection(boxes[:, None], scene.ignored) >= 0.5 * area(boxes)[:, None]
-    return np.asarray(covered.any(axis=1))
+
+class _Judged(NamedTuple):
+    """A trial's candidates, with the sums of the half of the verifier that has not seen them."""
+
+    trial: Trial
+    maps: Maps
+    candidates: Candidates
+    sums: NDArray[np.float32]
+
+    def outcome(self, cascade: LearnedCascade) -> Outcome:
+        boxes, scores, class_id = cascade.finish(self.candidates, self.sums, self.maps)
+        return match(self.trial.scene, Detections(boxes, scores, class_id.astype(str), class_id))
 
 
 def _window_examples(
@@ -77,7 +94,7 @@ def _window_examples(
     hits = iou(boxes[:, None], scene.boxes) >= _HIT
     ranks = np.where(hits & fits[:, None], logits[:, None], _FAINT)
     positives = ranks.argmax(axis=0)[ranks.max(axis=0) > _FAINT]
-    wrong = np.flatnonzero(~hits.any(axis=1) & ~_is_ignored(scene, boxes))
+    wrong = np.flatnonzero(~hits.any(axis=1) & ~scene.excuses(boxes, 0 * level))
     drawn = rng.permutation(wrong[wrong < len(clear)])[:_NEGATIVES_A_PICTURE]
     table, areas = cascade.scan_table(maps)
     corners = np.lib.stride_tricks.sliding_window_view(table, SCAN_WINDOW.rows + 1, axis=0)
@@ -96,12 +113,12 @@ def _box_examples(candidates: Candidates, scene: Scene) -> Examples:
     overlaps *= candidates.class_id[:, None] == scene.class_id
     hits = overlaps >= _HIT
     positives = (hits & (hits.cumsum(axis=0) == 1)).any(axis=1)
-    negatives = (overlaps < _MISS).all(axis=1) & ~_is_ignored(scene, candidates.boxes)
+    negatives = (overlaps < _MISS).all(axis=1) & ~scene.excuses(*candidates[:2])
     return candidates.tables[positives], candidates.tables[negatives]
 
 
 def _boosted(
-    examples: Sequence[Examples], window: Window, schedule: Schedule, method: Method,
+    examples: Sequence[Examples], window: Window, trees: int, schedule: Schedule, method: Method,
     rng: np.random.Generator,
 ) -> tuple[Stage, Tables, Tables]:  # fmt: skip
     """The stage, and the positives and negatives that it learned from."""
@@ -113,10 +130,31 @@ def _boosted(
     negatives = np.concatenate([negatives, np.zeros_like(positives[: len(positives) // 20 + 1])])
     tables = np.concatenate([positives, negatives])
     scores = np.zeros(len(tables), np.float32)
-    stage = boost(
-        tables, scores, len(positives), window, schedule.rounds[0], schedule, method, rng, 1
-    )
+    stage = boost(tables, scores, len(positives), window, trees, schedule, method, rng, 1)
     return stage, positives, negatives
+
+
+def _proposer(examples: Sequence[Examples], settings: Settings) -> Stage:
+    method = Method(*choose(settings.loss, settings.order), _SCAN_DRAWS, True)
+    rng = np.random.default_rng(settings.seed)
+    stage, *kinds = _boosted(examples, SCAN_WINDOW, _PROPOSER_TREES, _PROPOSER, method, rng)
+    start = blank_stage(SCAN_WINDOW, _PROPOSER.depth, 0, SCAN_CHANNELS)
+    aim = Rejection(_LOST_OBJECTS * settings.haste, _KEPT_NEGATIVES)
+    return dataclasses.replace(stage, cutoffs=choose_cutoffs(start, stage, kinds[0], kinds[1], aim))
+
+
+def _half_verifier(examples: Sequence[Examples], settings: Settings, fold: int) -> Stage:
+    method = Method(*choose(settings.loss, settings.order), _BOX_DRAWS, True)
+    rng = np.random.default_rng((settings.seed, fold))
+    return _boosted(examples, BOX_WINDOW, _VERIFIER_TREES, _VERIFIER, method, rng)[0]
+
+
+def _calibrated(cascade: LearnedCascade, judged: Sequence[_Judged]) -> LearnedCascade:
+    outcomes = [each.outcome(cascade) for each in judged]
+    centre, spread = balanced_scale(outcomes, 0, 1, -np.inf)
+    tail = np.sort(sums_found(outcomes, 0, 1)[1])[-int(_TAIL * len(judged)) - 2 :]
+    area_weight = min(float(np.mean(tail - tail[0])), spread) if len(tail) else 0.0
+    return dataclasses.replace(cascade, centre=centre, spread=spread, area_weight=area_weight)
 
 
 def train_stages(
@@ -128,73 +166,35 @@ def train_stages(
     Each fold trains half of the verifier, and is judged by the other half. `advance` is told of
     each share of the work that is done.
     """
-    loss, order = choose(settings.loss, settings.order)
     blank = blank_stage(SCAN_WINDOW, 1)
     cascade = LearnedCascade(trials[0].network, first, classes, geometry, blank, blank)
 
     def scan(index: int) -> tuple[Maps, Examples]:
-        own, scene = (
-            dataclasses.replace(cascade, network=trials[index].network),
-            trials[index].scene,
-        )
-        maps = own.maps(build_octaves(as_image(scene.source)), geometry.least_height / min_size, 1)
+        own, octaves = trials[index].seen_by(cascade)
+        maps = own.maps(octaves, geometry.least_height / min_size, 1)
+        rng = np.random.default_rng((settings.seed, index))
         advance(0.55 / len(trials))
-        return maps, _window_examples(
-            own, maps, scene, np.random.default_rng((settings.seed, index))
-        )
-
-    maps, examples = zip(*run_all(scan, range(len(trials)), threads))
-    method, rng = Method(loss, order, _SCAN_DRAWS, True), np.random.default_rng(settings.seed)
-    proposer, positives, negatives = _boosted(examples, SCAN_WINDOW, _PROPOSER, method, rng)
-    schedule = dataclasses.replace(_PROPOSER, lost_objects=_PROPOSER.lost_objects * settings.haste)
-    start = blank_stage(SCAN_WINDOW, schedule.depth, 0, SCAN_CHANNELS)
-    cutoffs = choose_cutoffs(start, proposer, positives, negatives, schedule)
-    cascade = dataclasses.replace(cascade, proposer=dataclasses.replace(proposer, cutoffs=cutoffs))
+        return maps, _window_examples(own, maps, trials[index].scene, rng)
 
     def propose(index: int) -> Candidates:
-        own = dataclasses.replace(cascade, network=trials[index].network)
+        own, octaves = trials[index].seen_by(cascade)
         advance(0.35 / len(trials))
-        return own.candidates(build_octaves(as_image(trials[index].scene.source)), maps[index], 1)
+        return own.candidates(octaves, maps[index], 1)
 
     def boost_fold(fold: int) -> Stage:
         own = [_box_examples(c, t.scene) for c, t in zip(candidates, trials) if t.fold == fold]
-        method, rng = (
-            Method(loss, order, _BOX_DRAWS, True),
-            np.random.default_rng((settings.seed, fold)),
-        )
         advance(0.05)
-        return _boosted(own, BOX_WINDOW, _VERIFIER, method, rng)[0]
+        return _half_verifier(own, settings, fold)
 
+    maps, examples = zip(*run_all(scan, range(len(trials)), threads))
+    cascade = dataclasses.replace(cascade, proposer=_proposer(examples, settings))
     candidates = run_all(propose, range(len(trials)), threads)
     halves = run_all(boost_fold, (0, 1), threads)
     judged = [
-        (trial, each, halves[1 - trial.fold].score(each.tables), own_maps)
-        for trial, each, own_maps in zip(trials, candidates, maps)
+        _Judged(trial, own_maps, each, halves[1 - trial.fold].score(each.tables))
+        for trial, own_maps, each in zip(trials, maps, candidates)
     ]
-
-    def outcomes(cascade: LearnedCascade, variants: bool) -> list[Outcome]:
-        return [
-            _outcome(trial.scene, cascade, each, sums, own_maps)
-            for trial, each, sums, own_maps in judged
-            if variants or not trial.is_variant
-        ]
-
-    every = outcomes(cascade, True)
-    centre, spread = balanced_scale(every, 0, 1, -np.inf)
-    tail = np.sort(sums_found(every, 0, 1)[1])[-int(_TAIL * len(trials)) - 2 :]
-    verifier = joined(*halves)
-    cascade = dataclasses.replace(
-        cascade,
-        verifier=dataclasses.replace(verifier, leaves=verifier.leaves / np.float32(2)),
-        centre=centre,
-        spread=spread,
-        area_weight=min(float(np.mean(tail - tail[0])), spread) if len(tail) else 0.0,
-    )
-    return cascade, outcomes(cascade, False)
-
-
-def _outcome(
-    scene: Scene, cascade: LearnedCascade, candidates: Candidates, sums: NDArray, maps: Maps
-) -> Outcome:
-    boxes, scores, class_id = cascade.finish(candidates, sums, maps)
-    return match(scene, Detections(boxes, scores, class_id.astype(str), class_id))
+    both = joined(*halves)
+    verifier = dataclasses.replace(both, leaves=both.leaves / np.float32(2))
+    cascade = _calibrated(dataclasses.replace(cascade, verifier=verifier), judged)
+    return cascade, [each.outcome(cascade) for each in judged if not each.trial.is_variant]

@@ -466,11 +466,12 @@ def test_a_difficult_box_is_ignored_for_its_own_class(folder):
     write(path, text.replace("dog</name>", "dog</name><difficult>1</difficult>"))
     scene = read_dataset(folder).scenes[0]
     assert (scene.class_id.tolist(), scene.ignored.tolist()) == ([0, 0], [[5, 5, 9, 9]])
-    assert scene.excuses(np.array([0, 1])).tolist() == [[False], [True]]
+    assert scene.excuses(scene.ignored[[0, 0]], np.array([0, 1])).tolist() == [False, True]
 
 
 def test_a_box_without_a_class_among_several_is_ignored_for_all(folder):
     rows = ["image,x,y,w,h,label", "é.png,1,2,30,40,cat", "é.png,2,2,30,40,dog", "é.png,3,2,30,40,"]
     dataset = read_dataset(write(folder / "boxes.csv", "\n".join(rows)))
     assert dataset.skipped == {"boxes without a class": ["é.png"]}
-    assert dataset.scenes[0].excuses(np.array([0, 1])).tolist() == [[True], [True]]
+    scene = dataset.scenes[0]
+    assert scene.excuses(scene.ignored[[0, 0]], np.array([0, 1])).tolist() == [True, True]

@@ -6,6 +6,7 @@ import stat
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import PIL.Image
 import pytest
 from helpers import refused, run, texture, write_clip
@@ -14,6 +15,7 @@ from taylorboost.jobs.inputs import Takes, find_inputs
 from taylorboost.jobs.plan import Request, make_plan
 from taylorboost.media.images import image_size, write_image
 from taylorboost.storage.files import is_signed
+from taylorboost.storage.modelfile import SHIPPED
 
 PICTURE = texture(32, 48)
 
@@ -65,7 +67,25 @@ def test_an_input_is_known_under_a_name_that_no_link_leads_to():
 
 def test_a_table_replaces_no_picture_of_an_unknown_kind():
     shutil.copy("a.jpg", "a.cr2")
-    assert refused(run("detect", "-o", "a.cr2", "b.jpg"), "neither text nor a model")
+    assert refused(run("detect", "-o", "a.cr2", "b.jpg"), "other than text")
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("detect a.jpg -o mine.npz", "other than text"),
+        ("detect a.jpg -o arrays.npz", "other than text"),
+        ("train-recognizer card lib -o a.txt", "other than a model"),
+        ("train-recognizer card lib -o arrays.npz", "other than a model"),
+        ("teach a.mp4 --box 1,1,9,9 -o arrays.npz", "other than a model"),
+    ],
+)
+def test_a_table_replaces_no_model_and_a_model_nothing_else(command, cause):
+    shutil.copy(SHIPPED / "face.npz", "mine.npz")
+    np.savez("arrays.npz", measurements=np.arange(9))
+    before = contents()
+    assert refused(run(*command.split()), cause)
+    assert contents() == before
 
 
 @pytest.mark.parametrize(

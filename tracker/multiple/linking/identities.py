@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from taylorboost.boosting.losses import Loss
 from tracker.multiple import parameters as tuned
-from tracker.multiple.linking.looks import Portraits, Recognizer, spread
+from tracker.multiple.linking.looks import Discriminator, Portraits, spread
 from tracker.multiple.linking.pairing import Indices, best_pairs, near_pairs
 from tracker.multiple.linking.trajectory import Sighting, Stretch
 
@@ -29,7 +29,7 @@ class Identity:
     earlier_evidence: float = 0.0
     number: int = 0
     """0 until it is first reported."""
-    recognizer: tuple[int, Recognizer] | None = None
+    discriminator: tuple[int, Discriminator] | None = None
     """With the last frame that it has learned from."""
 
     @property
@@ -150,8 +150,8 @@ class Roster:
         asked = np.flatnonzero(is_open & ~(is_kin & (rivals == 0)))
         self._train([lost[row] for row in np.unique(rows[asked])])
         for pair in asked:
-            _, recognizer = lost[rows[pair]].recognizer  # type: ignore[misc]
-            likeness = recognizer.likeness(new[columns[pair]].portraits)
+            _, discriminator = lost[rows[pair]].discriminator  # type: ignore[misc]
+            likeness = discriminator.likeness(new[columns[pair]].portraits)
             gains[pair] += tuned.LIKENESS_GAIN * min(max(likeness, -1.5), 1)
         gains[is_kin] = np.maximum(gains[is_kin], 0.1)  # unless something better turns up
         return best_pairs(rows, columns, gains)
@@ -162,13 +162,13 @@ class Roster:
         places = KDTree([each.stretch.last[-1][1:3] for each in everyone]) if lost else None
         for own in lost:
             last = own.stretch.last[-1]
-            if places and not (own.recognizer and own.recognizer[0] == last.frame):
+            if places and not (own.discriminator and own.discriminator[0] == last.frame):
                 _, nearest = places.query(last[1:3], range(1, min(_RIVALS, len(everyone)) + 1))
                 others = [everyone[index] for index in nearest if everyone[index] is not own]
                 rivals = [portrait for each in others for portrait in spread(each.portraits, 4)]
                 # Its own negative, upside down, stands in for strangers who have not been seen.
                 rivals += [255 - portrait[::-1] for portrait in spread(own.portraits, 2)]
-                own.recognizer = last.frame, Recognizer(own.portraits, rivals, self.method)
+                own.discriminator = last.frame, Discriminator(own.portraits, rivals, self.method)
 
 
 def _candidates(

@@ -61,7 +61,7 @@ def spread(portraits: Sequence[Portraits], count: int = _EXAMPLES) -> list[Portr
     return [portraits[int(index * step)] for index in range(min(count, len(portraits)))]
 
 
-class Recognizer:
+class Discriminator:
     """Trees that tell the cells of one object's portraits from those of its rivals'.
 
     Where both show the same, such as the ground or black trousers, they say nothing.
