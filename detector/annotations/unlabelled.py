@@ -58,8 +58,10 @@ def _may_annotate(file: Path, stems: set[str]) -> bool:
         return False
     if file.suffix.lower() != ".txt" or file.stem in stems or not file.is_file():
         return True
-    with file.open("rb") as text:  # a note has no four numbers in a row
-        return _NUMBERS.search(text.read(1 << 16)) is not None
+    with file.open("rb") as text:
+        start = text.read(1 << 16)
+    # A note has no four numbers in a row, and an empty file may be a failed export.
+    return not start.strip() or _NUMBERS.search(start) is not None
 
 
 def _masks(shown: list[Path], folder: Path) -> list[Path]:

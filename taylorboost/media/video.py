@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import configparser
-import contextlib
 from collections.abc import Generator, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -19,6 +18,7 @@ from taylorboost.media.orientation import Turn, turn_of_matrix
 from taylorboost.media.pixels import Image, from_pillow, to_bgr
 from taylorboost.media.sources import frame_files, is_stream, without_passwords
 from taylorboost.storage.files import PathLike, require_file
+from taylorboost.storage.tables import read_text, to_number
 
 DEFAULT_RATE = Fraction(30)
 _STREAM_TIMEOUT = 10.0
@@ -234,9 +234,17 @@ def _open_file(path: str) -> Any:
 
 def _sequence_rate(folder: Path) -> Fraction:
     """What a MOTChallenge sequence states."""
-    settings = configparser.ConfigParser()
-    with contextlib.suppress(configparser.Error, ValueError):
-        settings.read(folder / "seqinfo.ini", encoding="utf-8-sig")
-        if 0.001 <= (rate := settings.getfloat("Sequence", "frameRate")) <= 1000:
-            return Fraction(rate).limit_denominator(1001)
+    if not (path := folder / "seqinfo.ini").is_file():
+        return DEFAULT_RATE
+    settings = configparser.ConfigParser(
+        strict=False, allow_no_value=True, inline_comment_prefixes=(";", "#"), interpolation=None
+    )
+    try:
+        settings.read_string("[top]\n" + read_text(path))
+    except configparser.Error as error:
+        raise ValueError(f"{path}: broken settings: {error}") from None
+    for stated in filter(None, (section.get("frameRate") for section in settings.values())):
+        if not 0.001 <= (rate := to_number(stated.strip("\"'"), f"{path}, frameRate")) <= 1000:
+            raise ValueError(f"{path}: frameRate must lie from 0.001 to 1000")
+        return Fraction(rate).limit_denominator(1001)
     return DEFAULT_RATE

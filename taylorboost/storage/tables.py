@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from taylorboost.storage.files import PathLike, require_file
 
 MAX_TEXT_BYTES = 128 << 20  # a row takes far more room in memory than in its file
+_ENCODINGS, _MOST_CHAOS = ["utf_8", "utf_16", "cp1252"], 0.5
 _LONGEST_LINE = 1 << 20
 _NO_NUMBER = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
@@ -37,9 +39,10 @@ def read_text(path: PathLike, most: int = MAX_TEXT_BYTES, encoding: str | None =
             return file.read_bytes().decode(encoding)
         except (LookupError, ValueError):
             raise ValueError(f"{path}: not in {encoding}, as it says; save it as UTF-8") from None
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    best = from_bytes(file.read_bytes(), cp_isolation=encodings, threshold=0.5).best()
-    if best is None:
+    readings = from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Bytes are hardly ever valid Unicode by chance, however unusual the text that they spell.
+    best = min(readings, key=lambda each: each.could_be_from_charset == ["cp1252"], default=None)
+    if best is None or (best.encoding == "cp1252" and best.chaos >= _MOST_CHAOS):
         raise ValueError(f"{path}: not text, or of an unknown encoding; save it as UTF-8")
     return str(best)
 

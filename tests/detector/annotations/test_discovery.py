@@ -167,6 +167,11 @@ def test_unknown_annotations_are_named_and_never_passed_over(tmp_path, stranger)
         read_dataset(tmp_path)
 
 
+def test_an_empty_export_does_not_turn_frames_into_crops(tmp_path):
+    with pytest.raises(ValueError, match=r"gt\.txt"):
+        read_dataset(build(tmp_path, each("img1/{}.png") | {"gt/gt.txt": ""}))
+
+
 def test_notes_do_not_stop_a_folder_of_crops(tmp_path):
     files = each("crops/{}.png") | {"crops/notes.txt": "Cut in 2020.", "crops/Thumbs.db": "x"}
     files |= each("photos/{}.png") | {"boxes.csv": table("photos/a.png")}

@@ -66,6 +66,15 @@ def test_a_pause_in_an_mp4_is_kept(tmp_path):
     assert [frame.time for frame in clip] == pytest.approx([0, 0.1, 60])
 
 
+def test_a_sequences_rate_is_read_as_typed_or_refused(tmp_path):
+    write_image(tmp_path / "img1/1.png", PICTURE)
+    (tmp_path / "seqinfo.ini").write_text('[sequence]\nFrameRate = "12,5"\n', "utf-16")
+    assert Clip(tmp_path).rate == 12.5
+    (tmp_path / "seqinfo.ini").write_text("[Sequence]\nframeRate=fast\n")
+    with pytest.raises(ValueError, match="frameRate: 'fast' is not a number"):
+        Clip(tmp_path)
+
+
 def test_a_mot_sequence_keeps_its_rate_and_its_numbers_past_a_broken_frame(photo, tmp_path):
     (tmp_path / "seqinfo.ini").write_text("[Sequence]\nframeRate=10\n")
     for number in range(1, 5):

@@ -43,6 +43,13 @@ def test_truth_takes_the_same_columns_as_annotations(tmp_path, text):
     np.testing.assert_equal(read_truth(tmp_path / "a.csv"), [[np.nan] * 4, [10, 20, 30, 40]])
 
 
+@pytest.mark.parametrize("text", ["a.jpg,1,2,3,4,结凰盯困", "№35", "✅\n苹果\ndög", "plain"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unicode_is_never_taken_for_a_code_page(tmp_path, text, encoding):
+    (tmp_path / "classes.txt").write_text(text, encoding, newline="")
+    assert read_text(tmp_path / "classes.txt") == text
+
+
 def test_another_code_page_is_refused_and_not_garbled(tmp_path):
     (path := tmp_path / "classes.txt").write_text("maçã\npêra", "cp1252", newline="")
     assert read_text(path) == "maçã\npêra"
