@@ -240,7 +240,7 @@ def _sequence_rate(folder: Path) -> Fraction:
         strict=False, allow_no_value=True, inline_comment_prefixes=(";", "#"), interpolation=None
     )
     try:
-        settings.read_string("[top]\n" + read_text(path))
+        settings.read_file(["[top]", *read_text(path).splitlines()], path.name)
     except configparser.Error as error:
         raise ValueError(f"{path}: broken settings: {error}") from None
     for stated in filter(None, (section.get("frameRate") for section in settings.values())):
