@@ -16,6 +16,7 @@ from tracker import MultiTracker, follow_clip
 from tracker.multiple.hindsight import Hindsight
 from tracker.multiple.linking.pairing import best_pairs, near_pairs
 from tracker.multiple.scanning import Scanner
+from tracker.multiple.tracks import as_detections
 
 TRUTH = np.loadtxt(ROOT / "videos/crowd-mot.txt", delimiter=",")[:, 2:6].reshape(-1, 3, 4)
 TRUTH[..., :2] -= 1
@@ -211,6 +212,14 @@ def test_a_scanned_region_gives_the_boxes_of_the_whole_frame(photo):
         [error] = np.abs(found.boxes - detector.detect(frame).boxes)
         errors.append(error)
     assert np.mean(errors) < 0.8  # off the grain, it is twice that
+
+
+def test_a_chance_find_in_a_still_scene_is_not_kept():
+    frame = np.full((720, 1280, 3), 120, np.uint8)
+    finds = iter([[(600, 300, 30, 30, 0.9)]])
+    scanner = Scanner(lambda _: as_detections(next(finds, [])), 24, 64)
+    counts = [len(scanner.scan(frame, Sketch.of(frame, 384), as_boxes([]))) for _ in range(3)]
+    assert counts == [1, 0, 0]
 
 
 def test_sparse_pairing_equals_dense_pairing():

@@ -10,14 +10,17 @@ import numpy as np
 
 from detector.detector import Detections
 from taylorboost.media.images import Image
-from taylorboost.vision.boxes import Boxes, area, around, centres, pixels_under
+from taylorboost.vision.boxes import Boxes, area, around, centres, iou, pixels_under
 from taylorboost.vision.flow import Sketch
+from tracker.multiple.linking.pairing import overlapping
+from tracker.multiple.tracks import as_detections
 
 _CHANGE = 10  # grey levels, of a sketch's smoothed pixel
 _WHOLE_EVERY = 50  # scans
 _CONTEXT, _SURROUND = 0.3, 1.2  # around a change: in its longer side, and in the least size
 _CALL_COST = 0.02  # of one more region, as a share of the whole frame
 _WORTHWHILE = 0.6
+_LOOKS, _SAME = 6, 0.4  # a find is looked at so often before it is kept unseen; IoU
 
 
 class Scanner:
@@ -34,6 +37,9 @@ class Scanner:
         self._scanned: np.ndarray = np.zeros((0, 0), np.uint8)
         """Each part of the sketch, as it was when that part was last scanned."""
         self._partial_scans = 0
+        self._found = as_detections([])
+        self._looks = np.zeros(0, np.int64)
+        """For each find, how many scans in a row have shown it."""
 
     def scan(self, image: Image, sketch: Sketch, expected: Boxes) -> Detections:
         """The objects in the next frame. Those that are `expected` are never cut by a region."""
@@ -41,8 +47,8 @@ class Scanner:
         is_due = self._partial_scans >= _WHOLE_EVERY or grey.shape != self._scanned.shape
         regions = None if is_due else self._changed_regions(grey, zoom, expected)
         if regions is None:
-            self._scanned, self._found, self._partial_scans = grey, self._detect(image), 0
-            return self._found
+            self._scanned, self._partial_scans = grey, 0
+            return self._renew([self._detect(image)], np.ones(len(self._found), bool))
         self._partial_scans += 1
         parts, stale = [], np.zeros(len(self._found), bool)
         for region, core in regions:
@@ -54,9 +60,21 @@ class Scanner:
             )
             parts.append(found[_centred_in(core, found.boxes * zoom)])
             stale |= _centred_in(core, self._found.boxes * zoom)
-        parts.append(self._found[~stale])
+        return self._renew(parts, stale)
+
+    def _renew(self, parts: list[Detections], stale: np.ndarray) -> Detections:
+        """New finds take the place of the stale ones."""
+        looks = [1 + self._looks_at(part.boxes) for part in parts]
+        parts, self._looks = [*parts, self._found[~stale]], np.hstack([*looks, self._looks[~stale]])
         self._found = Detections(*map(np.concatenate, zip(*(vars(p).values() for p in parts))))
         return self._found
+
+    def _looks_at(self, boxes: Boxes) -> np.ndarray:
+        rows, columns, _ = overlapping(boxes, self._found.boxes)
+        is_same = iou(boxes[rows], self._found.boxes[columns]) > _SAME
+        looks = np.zeros(len(boxes), np.int64)
+        np.maximum.at(looks, rows[is_same], self._looks[columns[is_same]])
+        return looks
 
     def _on_grain(self, box: Boxes) -> Boxes:
         low, high = np.floor(box[:2] / self._grain), np.ceil((box[:2] + box[2:]) / self._grain)
@@ -70,8 +88,10 @@ class Scanner:
         if cv2.countNonZero(changed) > 0.3 * changed.size:
             return None
         least = self._least_size * zoom[1]
-        known = np.vstack([self._found.boxes, expected]) * zoom
-        touched = [box for box in known if changed[pixels_under(box)].any()]
+        known = np.vstack([self._found.boxes, expected])
+        # Noise alone can make or break a find, and one that is kept would pass for a steady object.
+        looked = zip(known * zoom, self._looks_at(known))
+        touched = [box for box, n in looked if n < _LOOKS or changed[pixels_under(box)].any()]
         gap = np.ones((max(round(least / 4), 1) | 1,) * 2, np.uint8)
         blobs = _bounds(cv2.dilate(changed, gap))[1]
         cores, wanted = np.zeros(grey.shape, bool), np.zeros_like(grey)
