@@ -12,7 +12,9 @@ _LABEL_FILES = ("yolo", "voc")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="IMAGE|FOLDER|VIDEO")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="IMAGE|FOLDER|VIDEO", help="or a .txt file of such paths"
+    )
     add_detection(parser)
     cli.add_output(parser, "text", "json", "csv", "coco", "mot", *_LABEL_FILES)
     cli.add_marking(parser, blur=True)

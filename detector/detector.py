@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from detector.inference.fixed.verify import suppress, verify
 from detector.inference.learned.maps import Maps
 from detector.inference.scores import Finds
 from detector.model import Model
-from taylorboost.compute.threads import thread_count
+from taylorboost.compute.threads import side_by_side, stream, thread_count, wait_for_room
 from taylorboost.media.images import Image, as_image
 from taylorboost.storage.files import PathLike
 from taylorboost.vision.boxes import Boxes, clipped
@@ -87,18 +87,42 @@ class Detector:
         names: Any = model if isinstance(model, list | tuple) else [model]
         return cls([Model.load(name) for name in names], threads)
 
+    @overload
+    def detect(  # type: ignore[overload-overlap]
+        self, image: list[Any] | tuple[Any, ...], min_size: float | None = None,
+        max_size: float | None = None, threshold: float | None = None,
+    ) -> list[Detections]: ...  # fmt: skip
+
+    @overload
+    def detect(
+        self, image: Any, min_size: float | None = None,
+        max_size: float | None = None, threshold: float | None = None,
+    ) -> Detections: ...  # fmt: skip
+
     def detect(
         self,
         image: Any,
         min_size: float | None = None,
         max_size: float | None = None,
         threshold: float | None = None,
-    ) -> Detections:
+    ) -> Detections | list[Detections]:
         """Find objects from `min_size` to `max_size` pixels tall that score `threshold` or more.
 
-        `image` is a path, a PIL image, or an array as OpenCV gives it. None takes the model's own.
+        `image` is a path, a PIL image, or an array as OpenCV gives it; a list of these gives a
+        list. None takes the model's own.
         """
-        return self.detect_reduced(as_image(image), 1.0, min_size, max_size, threshold)
+        limits = min_size, max_size, threshold
+        if not isinstance(image, list | tuple):
+            return self.detect_reduced(as_image(image), 1.0, *limits)
+        at_once = max(min(self.threads, len(image)), 1)
+
+        def find(each: Any) -> Detections:
+            picture = as_image(each)
+            wait_for_room(pixels := picture.size // 3)
+            share = self.threads // side_by_side(pixels, at_once)
+            return Detector(self.models, share).detect_reduced(picture, 1.0, *limits)
+
+        return list(stream(find, image, at_once))
 
     def harmless_reduction(self, min_size: float | None, max_size: float | None) -> float:
         """By how much a picture may be shrunk before the smallest objects lose useful detail."""

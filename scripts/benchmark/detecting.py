@@ -29,7 +29,8 @@ from taylorboost.vision.boxes import Boxes, area, around, centres, intersection,
 
 
 def ours(model: str, threads: int = 1) -> Finder:
-    return functools.partial(Detector.load(model, threads).detect, threshold=0)
+    detector = Detector.load(model, threads)
+    return lambda image: detector.detect(image, threshold=0)
 
 
 def scored(

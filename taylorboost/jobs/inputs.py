@@ -5,12 +5,14 @@ from __future__ import annotations
 import enum
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from taylorboost.media.sources import FRAME_FOLDERS, frame_files, is_stream
 from taylorboost.storage.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_signed, suffix_of, walk
+
+_LIST_SUFFIXES = ".txt", ".lst", ".list"
 
 
 class Takes(enum.Enum):
@@ -27,6 +29,35 @@ class Input(NamedTuple):
     is_clip: bool
     frames: tuple[str, ...] = ()
     """The files of a clip that is a folder."""
+
+
+def with_lists_read(names: Sequence[str]) -> list[str]:
+    """The names, with each text file of paths replaced by those."""
+    found = []
+    for name in names:
+        try:
+            is_list = suffix_of(name) in _LIST_SUFFIXES and Path(name).is_file()
+            found += _listed_in(name) if is_list else [name]
+        except ValueError:
+            if len(names) == 1:
+                raise
+            found.append(name)  # such as a label file that `*` took along; it fails by itself
+    return found
+
+
+def _listed_in(name: str) -> list[str]:
+    from taylorboost.storage.tables import read_lines
+
+    def place(entry: str) -> str:
+        """Beside the list, or else from here, as Darknet's are. It is never taken for a URL."""
+        forms = entry, entry.replace("\\", "/")
+        places = [Path(top, form) for top in (Path(name).parent, "") for form in forms]
+        return str(next(filter(os.path.exists, places), places[0]))
+
+    listed = [place(line.strip().strip('"')) for _, line in read_lines(name)]
+    if not any(map(os.path.exists, listed)):
+        raise ValueError(f"{name}: lists no file that exists; give one path a line")
+    return listed
 
 
 def find_inputs(name: str, takes: Takes, passed_over: Counter[str]) -> list[Input]:

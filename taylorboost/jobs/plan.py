@@ -6,11 +6,11 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from taylorboost.jobs.inputs import Input, Takes, find_inputs
+from taylorboost.jobs.inputs import Input, Takes, find_inputs, with_lists_read
 from taylorboost.media.sources import is_stream, without_passwords
 from taylorboost.storage.files import MEDIA_SUFFIXES, REVIEW_SUFFIX, is_signed, resolved, suffix_of
 from taylorboost.storage.outputs import check_outputs, identity
@@ -85,6 +85,7 @@ def make_plan(request: Request, takes: Takes, models: Iterable[Path] = ()) -> Pl
         ValueError: If an output would replace an input, another output, or an original.
     """
     models, passed_over = list(models), Counter[str]()
+    given, request = request.inputs, replace(request, inputs=with_lists_read(request.inputs))
     inputs = [each for name in request.inputs for each in find_inputs(name, takes, passed_over)]
     is_single = [each.name for each in inputs] == [*request.inputs[:1]]
     if request.hide and not is_single:
@@ -112,7 +113,8 @@ def make_plan(request: Request, takes: Takes, models: Iterable[Path] = ()) -> Pl
     journal = Path(f"{resolved(output)}.partial") if output and not is_device else None
     read = (path for each in inputs for path in (each.name, *each.frames))
     copies = [copy for task in tasks for copy in task.copies]
-    check_outputs([output, journal], itertools.chain(models, read), copies, request.overwrite)
+    sources = itertools.chain(given, map(str, models), read)
+    check_outputs([output, journal], sources, copies, request.overwrite)
     copy_folders = list(filter(None, folders))
     return Plan(request, tasks, models, copy_folders, journal, passed_over, is_single)
 

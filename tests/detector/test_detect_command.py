@@ -46,6 +46,22 @@ def test_a_folder_in_natural_order_with_every_picture(album):
     assert best_overlaps(FACES, [found["box"] for found in records[2]["detections"]]).min() > 0.65
 
 
+def test_a_list_names_the_pictures_and_is_never_replaced(album, tmp_path):
+    lines = ["10.png", "", '"more\\c.jpg"', str(PHOTO), "http://localhost/gone.jpg"]
+    shutil.copy(PHOTO, album / "more/c.jpg")
+    (listing := album / "List.TXT").write_text("\n".join(lines), "utf-16", newline="\r\n")
+    assert refused(ran := run("detect", listing, "--format", "json"), "gone.jpg: no such file")
+    assert [(record["image"], len(record["detections"])) for record in ran.records] == [
+        (f"{album}/10.png", 0),
+        (f"{album}/more/c.jpg", 5),
+        (str(PHOTO), 5),
+    ]
+    assert refused(run("detect", listing, "-o", listing), "is an input")
+    assert refused(run("detect", album / "notes.txt"), "lists no file")
+    assert refused(ran := run("detect", album / "notes.txt", PHOTO, "--format=json"), "notes.txt")
+    assert len(ran.records) == 1
+
+
 def test_csv_keeps_names_as_text(album, monkeypatch):
     monkeypatch.chdir(album)
     shutil.copy("10.png", "=1+1.png")

@@ -28,6 +28,17 @@ def test_it_finds_the_faces_best_first(faces):
     assert found.xyxy[:, 2:] - found.xyxy[:, :2] == pytest.approx(found.boxes[:, 2:])
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_list_of_pictures_gives_a_list(faces, photo, threads):
+    images = [PHOTO, photo[:200], np.zeros((9, 9), np.uint8), PIL.Image.open(PHOTO)]
+    detector = Detector(faces.models, threads)
+    alone = [faces.detect(image, threshold=0.3).boxes.tolist() for image in images]
+    assert [found.boxes.tolist() for found in detector.detect(images, threshold=0.3)] == alone
+    assert detector.detect([]) == []
+    with pytest.raises(ValueError, match="not list"):
+        detector.detect([PHOTO, [PHOTO]])
+
+
 def test_supervision_draws_each_class_in_its_own_colour(photo):
     supervision = pytest.importorskip("supervision")
     detector = Detector.load(["car", "face"])
