@@ -119,10 +119,15 @@ class Detector:
         def find(each: Any) -> Detections:
             picture = as_image(each)
             wait_for_room(pixels := picture.size // 3)
-            share = self.threads // side_by_side(pixels, at_once)
-            return Detector(self.models, share).detect_reduced(picture, 1.0, *limits)
+            detector = self.shared_between(side_by_side(pixels, at_once))
+            return detector.detect_reduced(picture, 1.0, *limits)
 
         return list(stream(find, image, at_once))
+
+    def shared_between(self, pictures: int) -> Detector:
+        """The detector with its share of the threads, when so many pictures are under way."""
+        threads = max(self.threads // pictures, 1)
+        return self if threads == self.threads else Detector(self.models, threads)
 
     def harmless_reduction(self, min_size: float | None, max_size: float | None) -> float:
         """By how much a picture may be shrunk before the smallest objects lose useful detail."""

@@ -11,8 +11,8 @@ from detector.annotations.collection import Collection, annotation_files, collec
 from detector.annotations.formats import Format, lists
 from detector.annotations.pictures import Pictures, home, in_any_case, is_picture, walk
 from detector.annotations.records import Found, Record, folded
+from taylorboost.storage.files import LIST_SUFFIXES
 
-_LIST_SUFFIXES = (".txt", ".list", ".lst")
 _PLAIN_LIST = re.compile(r"train(ing|val)?|val(id(ation)?)?|test(ing)?", re.I)
 
 
@@ -54,7 +54,7 @@ def listed_in(path: Path, pictures: Pictures) -> list[Record]:
 
 def _split_lists(files: list[Path], pictures: Pictures) -> dict[Path, str]:
     """The part of each picture that a list such as `train.txt` names."""
-    found = [f for f in files if f.suffix.lower() in _LIST_SUFFIXES and splits.part_named(f.stem)]
+    found = [f for f in files if f.suffix.lower() in LIST_SUFFIXES and splits.part_named(f.stem)]
     found = [file for file in found if file.parent.name.lower() == "main"] or found
     found = [file for file in found if _PLAIN_LIST.fullmatch(file.stem)] or found
     stems = {file.stem for file in files if is_picture(file)}

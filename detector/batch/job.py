@@ -56,10 +56,6 @@ class DetectionJob:
     def __call__(self, task: Task) -> Iterable[Record]:
         return self._video(task) if task.is_clip else self._pictures(task)
 
-    def _sharing_with(self, others: int) -> Detector:
-        """The detector with its share of the threads, when so many pictures are under way."""
-        return _with_threads(self.detector, max(self.detector.threads // others, 1))
-
     def _pictures(self, task: Task) -> list[Record]:
         """A still picture, or every frame of an animation."""
         sizes = self.options.min_size, self.options.max_size
@@ -68,7 +64,7 @@ class DetectionJob:
         records, time, kept_pixels = [], 0.0, 0
         for number, page in enumerate(read_pages(task.path, allowed)):
             pixels = page.image.size // 3
-            detector = self._sharing_with(side_by_side(pixels, self.pictures_at_once))
+            detector = self.detector.shared_between(side_by_side(pixels, self.pictures_at_once))
             found = detector.detect_reduced(
                 page.image, page.reduction, *sizes, self.options.threshold
             )
@@ -97,7 +93,7 @@ class DetectionJob:
         clip, options = Clip(task.path, self.detector.threads), self.options
         first = next(frames := clip.with_progress())
         at_once = side_by_side(first.image.size // 3, self.detector.threads)
-        detector = self._sharing_with(at_once)
+        detector = self.detector.shared_between(at_once)
         search = Search(detector, *options.limits)
 
         def detect(frame: Frame) -> tuple[Frame, Detections, Suspects]:
@@ -116,8 +112,3 @@ class DetectionJob:
                 hide(frame, suspects)
                 yield _record(task.name, frame.image.shape[1::-1], found) | frame.stamp
         clip.require_whole()
-
-
-@functools.lru_cache(maxsize=16)
-def _with_threads(detector: Detector, threads: int) -> Detector:
-    return detector if threads == detector.threads else Detector(detector.models, threads)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from taylorboost.compute import simd
 from taylorboost.compute.jit import inlined, kernel
 from taylorboost.vision import haar
-from taylorboost.vision.boxes import Boxes
+from taylorboost.vision.boxes import Boxes, clamp
 from taylorboost.vision.channels import CHANNELS, EDGES, LANES, Areas, Tables
 from taylorboost.vision.groups import GROUP, Places, gather_group
 
@@ -123,11 +123,6 @@ def sift(
     return count
 
 
-@inlined
-def _bounded(change: float) -> float:
-    return 0.5 if change > 0.5 else change if change > -0.5 else -0.5
-
-
 @kernel
 def refine(
     table: Tables,
@@ -159,8 +154,7 @@ def refine(
                     taller += cells * simd.load(effects[3], column, LANES)
         for axis, (shift, growth) in enumerate(((x, wider), (y, taller))):
             size = boxes[i, axis + 2]
-            new_size = size * math.exp(_bounded(simd.total(growth) + bias[axis + 2]))
-            boxes[i, axis] += (
-                size * _bounded(simd.total(shift) + bias[axis]) + (size - new_size) / 2
-            )
+            new_size = size * math.exp(clamp(simd.total(growth) + bias[axis + 2], -0.5, 0.5))
+            move = clamp(simd.total(shift) + bias[axis], -0.5, 0.5)
+            boxes[i, axis] += size * move + (size - new_size) / 2
             boxes[i, axis + 2] = new_size

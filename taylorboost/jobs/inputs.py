@@ -10,9 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taylorboost.media.sources import FRAME_FOLDERS, frame_files, is_stream
-from taylorboost.storage.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_signed, suffix_of, walk
-
-_LIST_SUFFIXES = ".txt", ".lst", ".list"
+from taylorboost.storage.files import (
+    IMAGE_SUFFIXES,
+    LIST_SUFFIXES,
+    VIDEO_SUFFIXES,
+    is_signed,
+    suffix_of,
+    walk,
+)
 
 
 class Takes(enum.Enum):
@@ -36,7 +41,7 @@ def with_lists_read(names: Sequence[str]) -> list[str]:
     found = []
     for name in names:
         try:
-            is_list = suffix_of(name) in _LIST_SUFFIXES and Path(name).is_file()
+            is_list = suffix_of(name) in LIST_SUFFIXES and Path(name).is_file()
             found += _listed_in(name) if is_list else [name]
         except ValueError:
             if len(names) == 1:

@@ -24,6 +24,7 @@ VIDEO_SUFFIXES = frozenset(
     | {".rm", ".rmvb", ".ts", ".vob", ".webm", ".wmv", ".wtv", ".y4m"}
 )
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+LIST_SUFFIXES = frozenset({".list", ".lst", ".txt"})
 MISTAKES_SUFFIX = ".mistakes.jpg"
 """Of the picture that training writes, which must not be read as data by the next run."""
 REVIEW_SUFFIX = ".review.jpg"

@@ -53,6 +53,15 @@ def load(path: PathLike, kind: str, build: Callable[[dict[str, Any], Arrays], Mo
             raise ValueError(f"{path}: damaged, or not a TaylorBoost model ({error})") from None
 
 
+def holds_model(path: Path) -> bool:
+    """Of any kind, and whether or not its arrays are sound."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "header.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+
+
 def _read_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
     members = archive.infolist()
     if len(members) > MAX_ARRAYS or sum(member.file_size for member in members) > MAX_BYTES:

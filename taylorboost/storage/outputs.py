@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import os
 import sys
-import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from taylorboost.storage.files import (
     resolved,
     suffix_of,
 )
+from taylorboost.storage.modelfile import holds_model
 
 
 def check_outputs(
@@ -83,7 +83,7 @@ def _check_kind(path: PathLike, is_model: bool) -> None:
         raise ValueError(f"{path}: this is the name of a picture or video, not of results")
     if not (target.is_file() and target.stat().st_size):
         return
-    if not (_holds_model if is_model else _holds_text)(target):
+    if not (holds_model if is_model else _holds_text)(target):
         kind = "a model" if is_model else "text"
         raise ValueError(f"{path}: it holds something other than {kind}; choose another name")
 
@@ -92,11 +92,3 @@ def _holds_text(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1024)
     return b"\0" not in start or start.startswith(codecs.BOM_UTF16_LE)
-
-
-def _holds_model(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return "header.npy" in archive.namelist()
-    except zipfile.BadZipFile:
-        return False

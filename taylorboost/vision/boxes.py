@@ -124,6 +124,7 @@ def _merge(
                 other = box_at(boxes, j)
                 if shared_area(box, other) > inside * other[2] * other[3]:
                     verdict = _DROPPED
+                    break
         state[i] = verdict
         if verdict == _DROPPED:
             continue

@@ -157,14 +157,14 @@ def vote(
                     continue
                 at = (start + y * columns + x) * cells.shape[1] + first
                 own = _cell_box(cells, at, grid, y, x)
-                overlap, best = _iou(own, box), LEAST_LOGIT
+                overlap = _iou(own, box)
                 if overlap < _AGREEMENT:
                     continue
                 for kind in range(classes):
                     logit = _channel(cells, at + FIRST_CLASS + kind)
-                    best = logit if logit > best else best
                     if logit > simd.item(peaks, i * classes + kind):
                         peaks[i, kind] = logit
+                best = _likeliest(cells, at, classes, classes)
                 weight = math.exp(2 * best) * (overlap * overlap) * (overlap * overlap)
                 mass += weight
                 mean += (simd.of(own) - mean) * (weight / mass)

@@ -137,10 +137,12 @@ def _boosted(
 def _proposer(examples: Sequence[Examples], settings: Settings) -> Stage:
     method = Method(*choose(settings.loss, settings.order), _SCAN_DRAWS, True)
     rng = np.random.default_rng(settings.seed)
-    stage, *kinds = _boosted(examples, SCAN_WINDOW, _PROPOSER_TREES, _PROPOSER, method, rng)
+    stage, objects, others = _boosted(
+        examples, SCAN_WINDOW, _PROPOSER_TREES, _PROPOSER, method, rng
+    )
     start = blank_stage(SCAN_WINDOW, _PROPOSER.depth, 0, SCAN_CHANNELS)
     aim = Rejection(_LOST_OBJECTS * settings.haste, _KEPT_NEGATIVES)
-    return dataclasses.replace(stage, cutoffs=choose_cutoffs(start, stage, kinds[0], kinds[1], aim))
+    return dataclasses.replace(stage, cutoffs=choose_cutoffs(start, stage, objects, others, aim))
 
 
 def _half_verifier(examples: Sequence[Examples], settings: Settings, fold: int) -> Stage:
