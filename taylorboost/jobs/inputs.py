@@ -13,6 +13,7 @@ from taylorboost.media.sources import FRAME_FOLDERS, frame_files, is_stream
 from taylorboost.storage.files import (
     IMAGE_SUFFIXES,
     LIST_SUFFIXES,
+    MEDIA_SUFFIXES,
     VIDEO_SUFFIXES,
     is_signed,
     suffix_of,
@@ -51,7 +52,7 @@ def with_lists_read(names: Sequence[str]) -> list[str]:
 
 
 def _listed_in(name: str) -> list[str]:
-    from taylorboost.storage.tables import read_lines
+    from taylorboost.storage.tables import naming, read_lines
 
     def place(entry: str) -> str:
         """Beside the list, or else from here, as Darknet's are. It is never taken for a URL."""
@@ -59,7 +60,8 @@ def _listed_in(name: str) -> list[str]:
         places = [Path(top, form) for top in (Path(name).parent, "") for form in forms]
         return str(next(filter(os.path.exists, places), places[0]))
 
-    listed = [place(line.strip().strip('"')) for _, line in read_lines(name)]
+    lines = read_lines(name, naming(MEDIA_SUFFIXES))
+    listed = [place(line.strip().strip('"')) for _, line in lines]
     if not any(map(os.path.exists, listed)):
         raise ValueError(f"{name}: lists no file that exists; give one path a line")
     return listed

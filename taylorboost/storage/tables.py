@@ -7,6 +7,7 @@ import io
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from taylorboost.storage.files import PathLike, require_file
@@ -45,6 +46,11 @@ def read_text(path: PathLike, most: int = MAX_TEXT_BYTES, encoding: str | None =
     if best is None or (best.encoding == "cp1252" and best.chaos >= _MOST_CHAOS):
         raise ValueError(f"{path}: not text, or of an unknown encoding; save it as UTF-8")
     return str(best)
+
+
+def naming(suffixes: Iterable[str]) -> re.Pattern:
+    """For `keep`: tells a file's name that begins like a comment from a comment."""
+    return re.compile(rf"({'|'.join(map(re.escape, suffixes))})\b", re.I)
 
 
 def read_lines(path: PathLike, keep: re.Pattern | None = None) -> list[tuple[int, str]]:

@@ -62,6 +62,13 @@ def test_a_list_names_the_pictures_and_is_never_replaced(album, tmp_path):
     assert len(ran.records) == 1
 
 
+def test_a_listed_name_that_begins_like_a_comment_is_read(tmp_path):
+    shutil.copy(PHOTO, tmp_path / "# 1.jpg")
+    (tmp_path / "list.txt").write_text(f"# holiday\n# 1.jpg\n{PHOTO}\n")
+    ran = run("detect", tmp_path / "list.txt", "--format", "json")
+    assert [record["image"] for record in ran.records] == [f"{tmp_path}/# 1.jpg", str(PHOTO)]
+
+
 def test_csv_keeps_names_as_text(album, monkeypatch):
     monkeypatch.chdir(album)
     shutil.copy("10.png", "=1+1.png")

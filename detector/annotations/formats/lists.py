@@ -10,10 +10,9 @@ from detector.annotations.records import Mark, Record, attempt
 from detector.annotations.splits import part_named
 from taylorboost.storage.columns import Columns
 from taylorboost.storage.files import IMAGE_SUFFIXES
-from taylorboost.storage.tables import Row, from_cell, read_lines, to_number
+from taylorboost.storage.tables import Row, from_cell, naming, read_lines, to_number
 
-NAMES_PICTURE = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b", re.I)
-"""Tells a name that begins like a comment from a comment."""
+NAMES_PICTURE = naming(IMAGE_SUFFIXES)
 _BACKGROUND_LISTS = ("bg.txt", "negatives.txt", "neg.txt")
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("", "0", "false", "no", "n"), False)
