@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_detection(parser)
     cli.add_output(parser, "text", "json", "csv", "coco", "mot", *_LABEL_FILES)
     cli.add_marking(parser, blur=True)
+    cli.add_trust(parser)
     cli.add_batch(parser)
 
 

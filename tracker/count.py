@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--give-up", type=float, metavar="SECONDS", help="of trying to reconnect; default: never"
     )
+    cli.add_trust(parser)
     cli.add_threads(parser)
 
 

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="for stills, recordings and taught models; default: here",
     )
+    cli.add_trust(parser)
     parser.add_argument("--threads", type=int, default=1, metavar="N", help="default: 1")
 
 

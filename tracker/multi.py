@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_tracking(parser, detect_every=1)
     cli.add_output(parser, "mot", "json", "csv")
     cli.add_marking(parser, blur=True)
+    cli.add_trust(parser)
     cli.add_batch(parser)
 
 

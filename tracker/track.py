@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     cli.add_loss(parser)
     cli.add_output(parser, "text", "json", "csv")
     cli.add_marking(parser, blur=True, batch=False)
+    cli.add_trust(parser)
     cli.add_threads(parser)
 
 

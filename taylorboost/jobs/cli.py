@@ -16,12 +16,12 @@ import logging
 import math
 import os
 import re
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from taylorboost.media.sources import without_passwords
+from taylorboost.media.sources import TRUST_VARIABLE, without_passwords
+from taylorboost.storage import interrupts
 
 log = logging.getLogger(__name__)
 
@@ -78,14 +78,18 @@ def main(
     for logger in map(logging.getLogger, _PACKAGES):
         logger.handlers, logger.propagate = [messages], False
         logger.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that outputs are closed
+    if getattr(args, "trust", None):
+        os.environ[TRUST_VARIABLE] = args.trust
+    interrupts.handle_signals()
     try:
         _load_libraries()
         run(args)
         sys.stdout.flush()
+        if interrupts.is_stop_asked():  # a live run, which has finished its outputs
+            raise KeyboardInterrupt
     except KeyboardInterrupt:
         log.info("Stopped.")
-        sys.exit(130)
+        sys.exit(1 if messages.failed else 130)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -142,6 +146,13 @@ def _say_compiling() -> None:
 
 def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    """For every command that can read a stream."""
+    parser.add_argument(
+        "--trust", metavar="FILE", help="a camera's own certificate, or its authority's, as PEM"
+    )
 
 
 def add_batch(parser: argparse.ArgumentParser) -> None:

@@ -9,6 +9,8 @@ from taylorboost.storage.files import IMAGE_SUFFIXES, PathLike, files_in
 
 FRAME_FOLDERS = ("img", "color", "img1")
 """Where OTB, VOT and MOTChallenge keep a sequence's frames."""
+TRUST_VARIABLE = "TAYLORBOOST_TRUST"
+"""The environment variable that names a file of certificates to trust, as `--trust` does."""
 _PASSWORD = re.compile(
     r"(://[^\s:/@]*:)\S*(?=@)|([?&](?:pass\w*|pwd|\w*token|\w*key)=)[^&\s]*", re.I
 )
