@@ -17,11 +17,29 @@ from taylorboost.media.recording import recording
 from taylorboost.storage.records import csv_line, mot_line, rounded, write_lines
 
 PORTRAIT = read_image(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
-FACE_CENTRE, FACE_SIDE = np.array([264.0, 224.0]), 168.0
-"""In the portrait, as the training data defines a face's box."""
+CARD_LEFT = 70  # pixels cut off the portrait's left side
+CARD = PORTRAIT[:480, CARD_LEFT:460]  # the head and shoulders
+
+# The face's outline, in the portrait's pixels.
+LEFT_CHEEK = 178  # x, where the cheek meets the ear
+RIGHT_CHEEK = 350  # x, the same on the other side
+BROWS = 165  # y
+CHIN = 334  # y
+HAIRLINE = BROWS - (CHIN - BROWS) / 2  # y; the cap hides it, but a forehead is a third of a face
+
+# The rule by which the face model's training data turns an outline into a square.
+SIDE_SHARE = 0.85  # the square's side, as a share of the outline's geometric mean size
+CENTRE_DEPTH = 0.6  # the square's centre, as a share of the way from hairline to chin
+FACE_SIDE = SIDE_SHARE * math.sqrt((RIGHT_CHEEK - LEFT_CHEEK) * (CHIN - HAIRLINE))
+FACE_CENTRE = np.array(
+    [(LEFT_CHEEK + RIGHT_CHEEK) / 2, HAIRLINE + CENTRE_DEPTH * (CHIN - HAIRLINE)]
+)
+
+NOSE = np.array([264.0, 224.0])  # the point of the portrait by which it is placed and turned
+HEAD_SIZE = 168.0  # pixels of the portrait; twice the distance between the eyes
 
 Placing = tuple[float, float, float, float]
-"""The face's centre, its side in pixels, and its tilt in degrees."""
+"""Where the nose goes, the head's size there in pixels, and its tilt in degrees."""
 
 
 def room(width: int, height: int, seed: int = 0) -> Image:
@@ -47,17 +65,17 @@ def place_portrait(
     image: Image, placing: Placing, tint: tuple[float, ...] = (1, 1, 1)
 ) -> list[float]:
     """Draws it in place, and returns the face's box."""
-    x, y, side, tilt = placing
-    scale = side / FACE_SIDE
-    card = cv2.resize(
-        PORTRAIT[:480, 70:460], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA
-    )
-    centre = (FACE_CENTRE - (70, 0)) * scale
-    matrix = cv2.getRotationMatrix2D(tuple(centre), tilt, 1)
-    matrix[:, 2] += (x, y) - centre
+    x, y, head_size, tilt = placing
+    scale = head_size / HEAD_SIZE
+    card = cv2.resize(CARD, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    nose = (NOSE - (CARD_LEFT, 0)) * scale
+    matrix = cv2.getRotationMatrix2D(tuple(nose), tilt, 1)
+    matrix[:, 2] += (x, y) - nose
     tinted = cv2.multiply(card, (*tint, 1.0))  # type: ignore[call-overload]
     cv2.warpAffine(tinted, matrix, image.shape[1::-1], image, borderMode=cv2.BORDER_TRANSPARENT)
-    return [x - side / 2, y - side / 2, side, side]
+    centre = (x, y) + matrix[:, :2] @ (FACE_CENTRE - NOSE) * scale
+    side = FACE_SIDE * scale
+    return [*(centre - side / 2), side, side]
 
 
 def photo() -> tuple[Image, list[list[float]]]:

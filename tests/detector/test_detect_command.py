@@ -43,7 +43,7 @@ def test_a_folder_in_natural_order_with_every_picture(album):
         'more/é, "b".jpeg',
     ]
     assert records[1] == {"image": f"{album}/10.png", "width": 40, "height": 30, "detections": []}
-    assert best_overlaps(FACES, [found["box"] for found in records[2]["detections"]]).min() > 0.65
+    assert best_overlaps(FACES, [found["box"] for found in records[2]["detections"]]).min() > 0.75
 
 
 def test_a_list_names_the_pictures_and_is_never_replaced(album, tmp_path):
@@ -140,7 +140,7 @@ def test_large_sizes_let_the_decoder_shrink_and_keep_the_original_pixels(tmp_pat
     PIL.Image.open(PHOTO).resize((2880, 1600)).save(tmp_path / "a.jpg")
     [record] = run("detect", tmp_path / "a.jpg", "--min-size", 100, "--format", "json").records
     assert record["width"] == 2880
-    assert best_overlaps(4 * FACES, [found["box"] for found in record["detections"]]).min() > 0.65
+    assert best_overlaps(4 * FACES, [found["box"] for found in record["detections"]]).min() > 0.75
 
 
 def test_blurring_hides_faces_and_drops_the_location(faces, tmp_path):
@@ -157,7 +157,7 @@ def test_video_is_detected_frame_by_frame():
     assert [record["time"] for record in records] == pytest.approx(np.arange(120) / 30, abs=1e-3)
     truth = np.loadtxt(CLIP.with_suffix(".txt"), delimiter=",")
     assert all(
-        best_overlaps(box, r["detections"][0]["box"]) > 0.6 for box, r in zip(truth, records)
+        best_overlaps(box, r["detections"][0]["box"]) > 0.7 for box, r in zip(truth, records)
     )
     first = np.array(run("detect", CLIP, "--format", "mot").out.splitlines()[0].split(","), float)
     assert first[:4] == pytest.approx([1, -1, *np.add(records[0]["detections"][0]["box"][:2], 1)])
@@ -214,7 +214,7 @@ def test_coco_numbers_every_class_by_the_models(album):
         (2, "face"),
     ]
     boxes = [each["bbox"] for each in found.loadAnns(found.getAnnIds(imgIds=3, catIds=2))]
-    assert best_overlaps(FACES, boxes).min() > 0.65
+    assert best_overlaps(FACES, boxes).min() > 0.75
     assert (len(found.imgs), found.imgs[2]["width"]) == (3, 40)
 
 

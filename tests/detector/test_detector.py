@@ -22,7 +22,7 @@ FORMAT_1 = Path(__file__).with_name("format-1.npz")
 def test_it_finds_the_faces_best_first(faces):
     found = faces.detect(PHOTO)
     assert len(found) == len(FACES)
-    assert best_overlaps(FACES, found.boxes).min() > 0.65
+    assert best_overlaps(FACES, found.boxes).min() > 0.75
     assert (np.diff(found.scores) < 0).all()
     assert 0.5 < found.scores.min() < found.scores.max() < 1
     assert found.xyxy[:, 2:] - found.xyxy[:, :2] == pytest.approx(found.boxes[:, 2:])
@@ -70,7 +70,7 @@ def test_every_form_of_a_picture_gives_the_same(faces, photo):
 def test_grey_photos(faces, photo):
     assert (
         best_overlaps(FACES, faces.detect(cv2.cvtColor(photo, cv2.COLOR_BGR2GRAY)).boxes).min()
-        > 0.65
+        > 0.75
     )
 
 

@@ -60,7 +60,7 @@ def test_colour_modes(faces, photo, tmp_path, mode, suffix):
     (picture.quantize() if mode == "P" else picture.convert(mode)).save(
         path := tmp_path / f"a.{suffix}"
     )
-    assert best_overlaps(FACES, faces.detect(path).boxes).min() > 0.65
+    assert best_overlaps(FACES, faces.detect(path).boxes).min() > 0.75
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])

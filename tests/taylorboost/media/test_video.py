@@ -50,7 +50,7 @@ def test_narrow_pixels_are_searched_as_they_play(photo, tmp_path, command):
     path = write_clip(tmp_path / "a.mp4", [narrow] * 3, sample_aspect_ratio=Fraction(5, 2))
     record = run(command, path, "--format", "json").records[-1]
     boxes = [each["box"] for each in record.get("tracks") or record["detections"]]
-    assert best_overlaps(FACES * (0.4, 1, 0.4, 1), boxes).min() > 0.6
+    assert best_overlaps(FACES * (0.4, 1, 0.4, 1), boxes).min() > 0.7
 
 
 @pytest.mark.parametrize("codec", ["mpeg4", "libx264"])
