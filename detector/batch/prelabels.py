@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from detector.annotations.formats.yolo import Classes
+from detector.batch.yolo_settings import YoloSettings
 from taylorboost.jobs.plan import Plan, mirrored
 from taylorboost.storage.files import atomically, fingerprint, resolved
 from taylorboost.storage.outputs import check_outputs
@@ -44,8 +45,10 @@ class PreLabels:
         )
         self._classes, self._ledger = self._folder / "classes.txt", self._folder / _LEDGER
         labels = [place.with_suffix(SUFFIXES[kind]) for place in self._places.values()]
+        self._settings = YoloSettings(self._folder)
+        yolo_files = [self._classes, self._settings.path, self._settings.listing]
         check_outputs(
-            [*labels, self._ledger, self._classes if kind == "yolo" else None],
+            [*labels, self._ledger, *(yolo_files if kind == "yolo" else [])],
             [*pictures, *plan.models],
             [*(copy for task in plan.tasks for copy in task.copies), *self._missing_pictures()],
             self._overwrite,
@@ -58,6 +61,11 @@ class PreLabels:
 
     def _missing_pictures(self) -> Iterator[Path]:
         return (place for name, place in self._places.items() if self._needs_copy(name))
+
+    def _labelled_pictures(self) -> Iterator[Path]:
+        for name, place in self._places.items():
+            if place.with_suffix(SUFFIXES[self._kind]).is_file():
+                yield place if self._is_apart else resolved(Path(name).parent) / Path(name).name
 
     def _needs_copy(self, name: str) -> bool:
         place = self._places[name]
@@ -87,6 +95,12 @@ class PreLabels:
                     continue
                 write_lines(self._yolo(record) if self._kind == "yolo" else _voc(record), file)
                 print(fingerprint(file.name, file), file=ledger)
+            # A data.yaml that someone else wrote may name the set's parts, so it is never replaced.
+            settings = self._settings.path
+            is_free = not settings.exists() or fingerprint(settings.name, settings) in ours
+            if self._kind == "yolo" and is_free:
+                self._settings.write(self._names, self._labelled_pictures())
+                print(fingerprint(settings.name, settings), file=ledger)
         if kept:
             log.warning("kept %d label files that others wrote; --overwrite replaces them", kept)
         return []
