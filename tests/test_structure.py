@@ -19,6 +19,7 @@ SHARED = {
     "media": ("compute", "storage", "jobs.progress"),
     "vision": ("compute", "media.images", "media.pixels"),
     "jobs": ("compute", "storage", "media"),
+    "network": ("compute", "storage", "media.images", "vision.octaves"),
 }
 """What each folder of `taylorboost` may take from the others."""
 FORBIDDEN = {

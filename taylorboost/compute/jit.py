@@ -2,7 +2,7 @@
 
 Kernels release the GIL and never allocate: their callers own every buffer.
 
-This file and `simd.py` are the only users of numba's private parts, so numba's version is capped.
+Only this file, `simd.py` and `dots.py` use numba's private parts, so numba's version is capped.
 The public cache overlooks changes in inlined code from other modules, and imports the whole
 compiler before it loads finished code, which makes a run on one photo 1.6 times as long.
 """
@@ -22,7 +22,7 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 
-from taylorboost.compute import simd
+from taylorboost.compute import dots, simd
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -35,12 +35,14 @@ def _fingerprint(module_name: str) -> int:
     """A checksum of a module's source and of every module whose compiled code it imports."""
     module = sys.modules[module_name]
     checksum = zlib.crc32(Path(str(module.__file__)).read_bytes())
+    if module is simd:
+        return checksum
     used = {
         value.__module__
         for value in vars(module).values()
         if isinstance(value, numba.core.dispatcher.Dispatcher)
     }
-    for name in sorted((used | {simd.__name__}) - {module_name}):
+    for name in sorted((used | {simd.__name__, dots.__name__}) - {module_name}):
         checksum = zlib.crc32(_fingerprint(name).to_bytes(4), checksum)
     return checksum
 

@@ -49,7 +49,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-class _Emitter:
+class Emitter:
     """What an operation needs to write its LLVM instructions."""
 
     def __init__(self, context: Any, builder: Any, signature: Any) -> None:
@@ -107,12 +107,12 @@ def _register(name: Any, typer: Any, emit: Any, *patterns: tuple[Any, ...]) -> N
     for pattern in patterns:
         lower_builtin(name, *pattern)(
             lambda context, builder, signature, args: emit(
-                _Emitter(context, builder, signature), *args
+                Emitter(context, builder, signature), *args
             )
         )
 
 
-def _operation(typer: Any, *pattern: Any) -> Callable[[Callable[..., Any]], Any]:
+def operation(typer: Any, *pattern: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make the decorated emitter callable from kernels, under its own name."""
 
     def register(emit: Callable[..., Any]) -> Any:
@@ -136,7 +136,7 @@ def _binary(name: Any, emit: Any, compares: bool = False) -> None:
         lanes = _common(first, second)
         return SimdType(types.boolean, lanes.count) if lanes and compares else lanes
 
-    def spread_and_emit(e: _Emitter, *values: Any) -> Any:
+    def spread_and_emit(e: Emitter, *values: Any) -> Any:
         lanes = _common(*e.types)
         assert lanes is not None
         return emit(e.builder, lanes, *(e.spread(v, t, lanes) for v, t in zip(values, e.types)))
@@ -192,7 +192,7 @@ _binary(maximum, _extreme(">"))
 _binary(minimum, _extreme("<"))
 
 
-_from_array = _operation(
+_from_array = operation(
     lambda array, _, count: (
         SimdType(array.dtype, count.literal_value) if array.is_c_contig else None
     ),
@@ -200,8 +200,8 @@ _from_array = _operation(
 )
 
 
-@_operation(lambda array: array.copy(ndim=1) if array.is_c_contig else None, types.Array)
-def flat(e: _Emitter, array: Any) -> Any:
+@operation(lambda array: array.copy(ndim=1) if array.is_c_contig else None, types.Array)
+def flat(e: Emitter, array: Any) -> Any:
     """As `ravel`, which in numba compiles a copying path too."""
     old = e.context.make_array(e.types[0])(e.context, e.builder, array)
     new = e.context.make_array(e.result)(e.context, e.builder)
@@ -210,57 +210,57 @@ def flat(e: _Emitter, array: Any) -> Any:
     return new._getvalue()
 
 
-@_operation(lambda array, _: array.dtype if array.is_c_contig else None, types.Array, types.Integer)
-def item(e: _Emitter, array: Any, position: Any) -> Any:
+@operation(lambda array, _: array.dtype if array.is_c_contig else None, types.Array, types.Integer)
+def item(e: Emitter, array: Any, position: Any) -> Any:
     """As `array.item(position)`, without the test for a negative index."""
     one = e.builder.load(e.address(array, position, SimdType(e.result, 1)), align=1)
     return e.builder.extract_element(one, _INDEX(0))
 
 
 @_from_array
-def repeat(e: _Emitter, array: Any, position: Any, count: Any) -> Any:
+def repeat(e: Emitter, array: Any, position: Any, count: Any) -> Any:
     """One element of an array in each of `count` lanes."""
     one = e.builder.load(e.address(array, position, SimdType(e.result.dtype, 1)), align=1)
     return e.shuffle(one, [0] * e.result.count)
 
 
 @_from_array
-def load(e: _Emitter, array: Any, position: Any, count: Any) -> Any:
+def load(e: Emitter, array: Any, position: Any, count: Any) -> Any:
     """`count` neighbours from an array; `count` is a constant."""
     return e.builder.load(e.address(array, position, e.result), align=1)
 
 
-@_operation(
+@operation(
     lambda array, _, like: SimdType(array.dtype, like.count) if array.is_c_contig else None,
     *(types.Array, types.Integer, SimdType),
 )
-def load_like(e: _Emitter, array: Any, position: Any, like: Any) -> Any:
+def load_like(e: Emitter, array: Any, position: Any, like: Any) -> Any:
     """As `load`, with as many lanes as another vector has."""
     return load(e, array, position, None)
 
 
-@_operation(
+@operation(
     lambda array, _, lanes: (
         types.none if array.is_c_contig and array.dtype == lanes.dtype else None
     ),
     *(types.Array, types.Integer, SimdType),
 )
-def store(e: _Emitter, array: Any, position: Any, lanes: Any) -> Any:
+def store(e: Emitter, array: Any, position: Any, lanes: Any) -> Any:
     e.builder.store(lanes, e.address(array, position, e.types[2]), align=1)
     return e.context.get_dummy_value()
 
 
-@_operation(
+@operation(
     lambda value, count: SimdType(types.unliteral(value), count.literal_value),
     *(types.Number, types.IntegerLiteral),
 )
-def full(e: _Emitter, value: Any, count: Any) -> Any:
+def full(e: Emitter, value: Any, count: Any) -> Any:
     """A number in each of `count` lanes."""
     return e.spread(value, e.types[0], e.result)
 
 
-@_operation(lambda values: SimdType(values.dtype, values.count), types.UniTuple)
-def of(e: _Emitter, values: Any) -> Any:
+@operation(lambda values: SimdType(values.dtype, values.count), types.UniTuple)
+def of(e: Emitter, values: Any) -> Any:
     """A tuple's numbers, one in each lane."""
     lanes = ir.Constant(e.result_type, None)
     for i in range(e.result.count):
@@ -268,16 +268,16 @@ def of(e: _Emitter, values: Any) -> Any:
     return lanes
 
 
-@_operation(lambda count: SimdType(types.float32, count.literal_value), types.IntegerLiteral)
-def arange(e: _Emitter, count: Any) -> Any:
+@operation(lambda count: SimdType(types.float32, count.literal_value), types.IntegerLiteral)
+def arange(e: Emitter, count: Any) -> Any:
     return ir.Constant(e.result_type, [float(i) for i in range(e.result.count)])
 
 
-@_operation(
+@operation(
     lambda array, _, offsets: SimdType(types.uint64, offsets.count) if array.is_c_contig else None,
     *(types.Array, types.Integer, SimdType),
 )
-def gather_words(e: _Emitter, array: Any, position: Any, offsets: Any) -> Any:
+def gather_words(e: Emitter, array: Any, position: Any, offsets: Any) -> Any:
     """From an array of bytes, the eight at each `position + offsets[lane]`."""
     words = ir.Constant(e.result_type, None)
     for i in map(_INDEX, range(e.result.count)):
@@ -288,8 +288,8 @@ def gather_words(e: _Emitter, array: Any, position: Any, offsets: Any) -> Any:
     return words
 
 
-@_operation(lambda lanes, to: SimdType(to.dtype, lanes.count), SimdType, types.NumberClass)
-def cast(e: _Emitter, lanes: Any, to: Any) -> Any:
+@operation(lambda lanes, to: SimdType(to.dtype, lanes.count), SimdType, types.NumberClass)
+def cast(e: Emitter, lanes: Any, to: Any) -> Any:
     """Convert each lane, as `astype` does."""
     old, new = e.types[0], e.result
     widens = new.dtype.bitwidth > getattr(old.dtype, "bitwidth", 1)
@@ -306,64 +306,64 @@ def cast(e: _Emitter, lanes: Any, to: Any) -> Any:
     return getattr(e.builder, name)(lanes, e.result_type)
 
 
-@_operation(
+@operation(
     lambda lanes, to: SimdType(to.dtype, lanes.count * lanes.dtype.bitwidth // to.dtype.bitwidth),
     *(SimdType, types.NumberClass),
 )
-def reinterpret(e: _Emitter, lanes: Any, to: Any) -> Any:
+def reinterpret(e: Emitter, lanes: Any, to: Any) -> Any:
     """The same bits as another type, as `ndarray.view` does."""
     return e.builder.bitcast(lanes, e.result_type)
 
 
-@_operation(lambda _, *choices: _common(*choices), types.Type, types.Type, types.Type)
-def where(e: _Emitter, mask: Any, if_true: Any, if_false: Any) -> Any:
+@operation(lambda _, *choices: _common(*choices), types.Type, types.Type, types.Type)
+def where(e: Emitter, mask: Any, if_true: Any, if_false: Any) -> Any:
     """Choose lane by lane, or all by one truth value. One of the choices may be a scalar."""
     choices = (e.spread(v, t, e.result) for v, t in zip((if_true, if_false), e.types[1:]))
     return e.builder.select(mask, *choices)
 
 
-@_operation(lambda mask: types.int64, SimdType)
-def bits(e: _Emitter, mask: Any) -> Any:
+@operation(lambda mask: types.int64, SimdType)
+def bits(e: Emitter, mask: Any) -> Any:
     """Truth values as the bits of an integer, the first lane lowest."""
     packed = e.builder.bitcast(mask, ir.IntType(mask.type.count))
     return e.builder.zext(packed, e.result_type)
 
 
-@_operation(lambda mask: types.int64, SimdType)
-def count(e: _Emitter, mask: Any) -> Any:
+@operation(lambda mask: types.int64, SimdType)
+def count(e: Emitter, mask: Any) -> Any:
     """How many lanes are true."""
     return e.builder.ctpop(bits(e, mask))
 
 
-@_operation(lambda number: number, types.Integer)
-def lowest_bit(e: _Emitter, number: Any) -> Any:
+@operation(lambda number: number, types.Integer)
+def lowest_bit(e: Emitter, number: Any) -> Any:
     """The first true lane in what `bits` returned."""
     return e.builder.cttz(number, ir.IntType(1)(0))
 
 
-@_operation(_same, SimdType)
-def absolute(e: _Emitter, lanes: Any) -> Any:
+@operation(_same, SimdType)
+def absolute(e: Emitter, lanes: Any) -> Any:
     return e.intrinsic("fabs", lanes)
 
 
-@_operation(_same, SimdType)
-def sqrt(e: _Emitter, lanes: Any) -> Any:
+@operation(_same, SimdType)
+def sqrt(e: Emitter, lanes: Any) -> Any:
     return e.intrinsic("sqrt", lanes)
 
 
-@_operation(_same, SimdType)
-def rint(e: _Emitter, lanes: Any) -> Any:
+@operation(_same, SimdType)
+def rint(e: Emitter, lanes: Any) -> Any:
     return e.intrinsic("rint", lanes)
 
 
-@_operation(_same, SimdType, SimdType, SimdType)
-def multiply_add(e: _Emitter, first: Any, second: Any, third: Any) -> Any:
+@operation(_same, SimdType, SimdType, SimdType)
+def multiply_add(e: Emitter, first: Any, second: Any, third: Any) -> Any:
     """first · second + third, fused where the processor can."""
     return e.intrinsic("fmuladd", first, second, third)
 
 
-@_operation(lambda first, _: SimdType(types.int32, first.count // 2), SimdType, SimdType)
-def pair_sums(e: _Emitter, first: Any, second: Any) -> Any:
+@operation(lambda first, _: SimdType(types.int32, first.count // 2), SimdType, SimdType)
+def pair_sums(e: Emitter, first: Any, second: Any) -> Any:
     """The products of 16-bit lanes, in 32 bits, summed over each two neighbours."""
     count = first.type.count
     wide = ir.VectorType(ir.IntType(32), count)
@@ -371,35 +371,40 @@ def pair_sums(e: _Emitter, first: Any, second: Any) -> Any:
     return e.builder.add(*(e.shuffle(products, range(start, count, 2)) for start in (0, 1)))
 
 
-@_operation(
+@operation(
     lambda lanes, start, step: SimdType(lanes.dtype, lanes.count // step.literal_value),
     *(SimdType, types.IntegerLiteral, types.IntegerLiteral),
 )
-def every(e: _Emitter, lanes: Any, start: Any, step: Any) -> Any:
+def every(e: Emitter, lanes: Any, start: Any, step: Any) -> Any:
     """`lanes[start::step]`, with constants."""
     first, stride = (kind.literal_value for kind in e.types[1:])
     return e.shuffle(lanes, range(first, lanes.type.count, stride))
 
 
-@_operation(lambda first, _: SimdType(first.dtype, 2 * first.count), SimdType, SimdType)
-def join(e: _Emitter, first: Any, second: Any) -> Any:
+@operation(lambda lanes: SimdType(lanes.dtype, lanes.count // 2), SimdType)
+def first_half(e: Emitter, lanes: Any) -> Any:
+    return e.shuffle(lanes, range(e.result.count))
+
+
+@operation(lambda first, _: SimdType(first.dtype, 2 * first.count), SimdType, SimdType)
+def join(e: Emitter, first: Any, second: Any) -> Any:
     return e.shuffle(first, range(e.result.count), second)
 
 
-@_operation(lambda first, _: SimdType(first.dtype, 2 * first.count), SimdType, SimdType)
-def zipped(e: _Emitter, first: Any, second: Any) -> Any:
+@operation(lambda first, _: SimdType(first.dtype, 2 * first.count), SimdType, SimdType)
+def zipped(e: Emitter, first: Any, second: Any) -> Any:
     """The lanes of both, by turns."""
     half = first.type.count
     return e.shuffle(first, (i // 2 + i % 2 * half for i in range(2 * half)), second)
 
 
-@_operation(
+@operation(
     lambda array, *rest: (
         types.none if array.is_c_contig and array.dtype == rest[-1].dtype else None
     ),
     *(types.Array, types.Integer, types.IntegerLiteral, types.IntegerLiteral, SimdType),
 )
-def scatter(e: _Emitter, array: Any, position: Any, stride: Any, run: Any, lanes: Any) -> Any:
+def scatter(e: Emitter, array: Any, position: Any, stride: Any, run: Any, lanes: Any) -> Any:
     """Store each `run` lanes `stride` further on than the last; both are constants."""
     step, length = (kind.literal_value for kind in e.types[2:4])
     for k in range(lanes.type.count // length):
@@ -409,26 +414,26 @@ def scatter(e: _Emitter, array: Any, position: Any, stride: Any, run: Any, lanes
     return e.context.get_dummy_value()
 
 
-@_operation(lambda lanes, _: lanes.dtype, SimdType, types.Integer)
-def lane(e: _Emitter, lanes: Any, index: Any) -> Any:
+@operation(lambda lanes, _: lanes.dtype, SimdType, types.Integer)
+def lane(e: Emitter, lanes: Any, index: Any) -> Any:
     return e.builder.extract_element(lanes, index)
 
 
-@_operation(_same, SimdType, SimdType)
-def shifted(e: _Emitter, lanes: Any, before: Any) -> Any:
+@operation(_same, SimdType, SimdType)
+def shifted(e: Emitter, lanes: Any, before: Any) -> Any:
     """Each lane's predecessor, which for the first is the last lane of `before`."""
     return e.shuffle(before, range(e.result.count - 1, 2 * e.result.count - 1), lanes)
 
 
-@_operation(_same, SimdType)
-def riffled(e: _Emitter, lanes: Any) -> Any:
+@operation(_same, SimdType)
+def riffled(e: Emitter, lanes: Any) -> Any:
     """The lanes of the first half and of the second, by turns."""
     count = lanes.type.count
     return e.shuffle(lanes, (i // 2 + i % 2 * (count // 2) for i in range(count)))
 
 
-@_operation(_same, SimdType)
-def running_sum(e: _Emitter, lanes: Any) -> Any:
+@operation(_same, SimdType)
+def running_sum(e: Emitter, lanes: Any) -> Any:
     """As `cumsum`."""
     count, shift = lanes.type.count, 1
     while shift < count:
@@ -437,18 +442,18 @@ def running_sum(e: _Emitter, lanes: Any) -> Any:
     return lanes
 
 
-def _fold(e: _Emitter, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
+def _fold(e: Emitter, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
     while (half := lanes.type.count // 2) > 0:
         lanes = combine(e.shuffle(lanes, range(half)), e.shuffle(lanes, range(half, 2 * half)))
     return e.builder.extract_element(lanes, _INDEX(0))
 
 
-@_operation(lambda lanes: lanes.dtype, SimdType)
-def total(e: _Emitter, lanes: Any) -> Any:
+@operation(lambda lanes: lanes.dtype, SimdType)
+def total(e: Emitter, lanes: Any) -> Any:
     """The sum of the lanes, which number a power of two."""
     return _fold(e, lanes, e.add)
 
 
-@_operation(lambda lanes: lanes.dtype, SimdType)
-def largest(e: _Emitter, lanes: Any) -> Any:
+@operation(lambda lanes: lanes.dtype, SimdType)
+def largest(e: Emitter, lanes: Any) -> Any:
     return _fold(e, lanes, lambda *pair: _extreme(">")(e.builder, e.types[0], *pair))

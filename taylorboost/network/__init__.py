@@ -1,0 +1,1 @@
+"""Small convolutional networks: one description, run in integers and trained in floats."""

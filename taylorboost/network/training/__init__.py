@@ -1,0 +1,1 @@
+"""Training a network in floats: its gradients, and the optimiser that follows them."""
