@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
+from detector.annotations import negatives
+from detector.annotations.checks import check
 from detector.annotations.discovery import read_records
 from detector.annotations.folders import listed_in
 from detector.annotations.pictures import Pictures, home, is_picture, walk
@@ -20,15 +20,13 @@ from taylorboost.compute.threads import stream, thread_count
 from taylorboost.jobs.progress import progress
 from taylorboost.media.images import read_reduced
 from taylorboost.storage.files import PathLike
-from taylorboost.vision.boxes import area, as_boxes, intersection
 
 log = logging.getLogger(__name__)
 
-SMALLEST_SIDE = 4
 UNNAMED = "object"
 """The class of data that names none."""
-_NAMED = 5
-_UNREADABLE = "boxes that cannot be read"
+_NAMED = 5  # pictures or boxes that a message names
+_NOT_LABELLED = "pictures without labels"
 
 Skipped = dict[str, list[str]]
 
@@ -62,12 +60,16 @@ def read_dataset(
         The scenes, with boxes in the upright pictures' pixels, counted from 0.
     """
     records, kind, part, sources = read_records(Path(path), split)
-    marks = [mark for record in records for mark in record.marks]
+    marks = [mark for record in records for mark in record.marks if not mark.lacks_extent]
     faults = [mark.fault for mark in marks if mark.fault]
     if 2 * len(faults) > len(marks):  # no slip, but another layout than it seemed
         raise ValueError(faults[0])
     names = _choose_names(marks, [labels] if isinstance(labels, str) else labels, path)
-    scenes, skipped = _scenes(records, names, threads)
+    records = _one_for_each_picture(records)
+    unlabelled = negatives.not_labelled(records, negatives.is_declared_complete(Path(path)))
+    scenes, skipped = _scenes([r for r in records if r.path not in unlabelled], names, threads)
+    if unlabelled:
+        skipped[_NOT_LABELLED] = [record.name for record in records if record.path in unlabelled]
     objects = sum(len(scene.boxes) for scene in scenes)
     source = f"the {part} part of {path}" if part else path
     log.info(
@@ -75,6 +77,13 @@ def read_dataset(
         *(objects, _first(names, 12), len(scenes), source, kind),
     )
     _report(skipped)
+    if unlabelled and negatives.has_lost_labels(records):
+        log.warning("The labels whose picture was not found may belong to those without labels")
+    elif unlabelled:
+        log.warning(
+            "If the pictures without labels show no object, put an empty file called %s in %s",
+            *(negatives.ALL_LABELLED, path if Path(path).is_dir() else Path(path).parent),
+        )
     if not objects:
         causes = [f"; it has {cause}, as {names[0]}" for cause, names in skipped.items()]
         raise ValueError(f"{path}: holds no usable box{''.join(causes[:1])}")
@@ -90,7 +99,7 @@ def read_backgrounds(path: PathLike, threads: int | None = None) -> list[Scene]:
         records = [Record(str(file), path=file) for file in walk(place) if is_picture(file)]
     else:
         records = listed_in(place, Pictures(home(place.parent)))
-    scenes, skipped = _scenes(records, (), threads)
+    scenes, skipped = _scenes(_one_for_each_picture(records), (), threads)
     _report(skipped)
     if not scenes:
         raise ValueError(f"{path}: holds no background pictures")
@@ -115,27 +124,37 @@ def _choose_names(marks: list[Mark], wanted: Sequence[str], path: PathLike) -> t
     return tuple(dict.fromkeys(chosen))
 
 
+def _one_for_each_picture(records: list[Record]) -> list[Record]:
+    """A list may name a picture once for each object."""
+    merged: dict[Path | str, Record] = {}
+    for record in records:
+        first = merged.setdefault(record.path or record.name, record)
+        if first is not record:
+            if not first.marks:
+                first.is_relative, first.declared_size = record.is_relative, record.declared_size
+            first.marks += record.marks
+            first.fault = first.fault or record.fault
+            first.absence = max(first.absence, record.absence)
+    return list(merged.values())
+
+
 def _scenes(
     records: list[Record], names: Sequence[str], threads: int | None
 ) -> tuple[list[Scene], Skipped]:
-    merged: dict[Path | str, Record] = {}
-    for record in records:  # a list may name a picture once for each object
-        if (first := merged.setdefault(record.path or record.name, record)) is not record:
-            first.marks += record.marks
     numbers = {folded(name): number for number, name in enumerate(names)}
-    classes = {folded(m.label) for record in records for m in record.marks if not m.ignore} - {""}
-    if len(classes) <= 1:
+    marks = (mark for record in records for mark in record.marks)
+    classes = {folded(mark.label) for mark in marks if not (mark.ignore or mark.lacks_extent)}
+    if len(classes - {""}) <= 1:
         numbers[""] = 0
     scenes = []
     skipped: Skipped = defaultdict(list)
-    sizes = stream(_decoded_size, merged.values(), thread_count(threads))
-    for record, size in zip(merged.values(), progress(sizes, total=len(merged), unit="picture")):
-        if faults := [mark.fault for mark in record.marks if mark.fault]:
-            skipped[_UNREADABLE] += faults
-        if flaw := _flaw(record, size):
-            skipped[flaw[0]].append(flaw[1])
-        elif not faults or len(faults) < len(record.marks):  # or else it would pass for empty
-            scenes.append(_scene(record, size, numbers, skipped))
+    sizes = stream(_decoded_size, records, thread_count(threads))
+    for record, size in zip(records, progress(sizes, total=len(records), unit="picture")):
+        scene, problems = check(record, size, numbers)
+        if scene:
+            scenes.append(scene)
+        for cause, name in problems:
+            skipped[cause].append(name)
     return scenes, dict(skipped)
 
 
@@ -147,56 +166,9 @@ def _decoded_size(record: Record) -> tuple[int, int]:
         return 0, 0
 
 
-def _flaw(record: Record, size: tuple[int, int]) -> tuple[str, str] | None:
-    """Why a picture cannot be used, and its name."""
-    if record.fault:
-        return "pictures with unclear annotations", record.fault
-    if record.path is None:
-        return "pictures that were not found", record.name
-    if not all(size):
-        return "pictures that cannot be read", record.name
-    declared = record.declared_size
-    if declared and np.min(declared) > 0 and declared != size:
-        sizes = f"declared {declared[0]:g}×{declared[1]:g}, upright {size[0]}×{size[1]}"
-        return "pictures whose declared size is wrong", f"{record.name} ({sizes})"
-    return None
-
-
-def _scene(
-    record: Record, size: tuple[int, int], numbers: dict[str, int], skipped: Skipped
-) -> Scene:
-    assert record.path
-    marks = dict.fromkeys(m._replace(label=folded(m.label)) for m in record.marks if not m.fault)
-    kept = [mark for mark in marks if mark.label in numbers or not mark.label]
-    class_id = np.array([numbers.get(mark.label, -1) for mark in kept], np.int64)
-    boxes = as_boxes([mark.box for mark in kept]) * (np.tile(size, 2) if record.is_relative else 1)
-    ignore = np.array([mark.ignore for mark in kept], bool)
-    real = (np.abs(boxes) < 1e7).all(axis=1) & (boxes[:, 2:] > 0).all(axis=1)
-    boxes[~real] = 0
-    outside = intersection(boxes, as_boxes([0, 0, *size])) < 0.5 * area(boxes)
-    causes = {
-        "boxes of no size": ~real,
-        f"boxes under {SMALLEST_SIDE} pixels": boxes[:, 2:].min(axis=1) < SMALLEST_SIDE,
-        "boxes mostly outside their picture": outside,
-        "boxes without a class": class_id < 0,
-    }
-    for cause, concerned in causes.items():
-        if count := np.count_nonzero(concerned & ~ignore):
-            skipped[cause] += [record.name] * count
-        ignore |= concerned
-    whose = np.where([bool(mark.label) for mark in kept], class_id, -1)[ignore & real]
-    return Scene(
-        record.path,
-        boxes[~ignore],
-        boxes[ignore & real],
-        record.is_crop,
-        class_id[~ignore],
-        tuple(whose.tolist()),
-    )
-
-
 def _first(names: Sequence[str], most: int = _NAMED) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most} more" if len(names) > most else listed
 
 
 def _report(skipped: Skipped) -> None:

@@ -42,7 +42,7 @@ def _read_file(path: Path, split: str) -> Found:
     pictures = Pictures(home(path.parent))
     found = collect([path], pictures)
     if found.format:
-        return splits.chosen(Found(found.all, found.format.value), split, path)
+        return splits.chosen(Found(found.all, found.kind), split, path)
     if found.unread.get(path):
         raise ValueError(found.unread[path])
     if path.suffix.lower() not in (".json", ".xml") and (listed := listed_in(path, pictures)):

@@ -6,9 +6,15 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from detector.annotations import splits, unlabelled
-from detector.annotations.collection import Collection, annotation_files, collect, describe
-from detector.annotations.formats import Format, lists
+from detector.annotations import crops, splits
+from detector.annotations.collection import (
+    Collection,
+    annotation_files,
+    collect,
+    describe,
+    undescribed,
+)
+from detector.annotations.formats import lists
 from detector.annotations.pictures import Pictures, home, in_any_case, is_picture, walk
 from detector.annotations.records import Found, Record, folded
 from taylorboost.storage.files import LIST_SUFFIXES
@@ -28,11 +34,12 @@ def read_folder(folder: Path, files: list[Path], split: str) -> Found:
         by_part = {splits.REST: candidates}
     parts = _Parts(by_part, pictures)
     if (read := parts.read_for(split)).format:
-        found = Found(read.all + _backgrounds(read, shown), read.format.value)
+        others = [path for path in shown if path not in parts.described]
+        found = Found(read.all + undescribed(read, others), read.kind)
     elif described := describe([Record(str(path), path=path) for path in shown], inside=False):
         found = described
     else:
-        found = unlabelled.as_crops(folder, files, parts.unread)
+        found = crops.as_crops(folder, files, parts.unread)
     for record in () if is_whole else found.records:
         if listed and record.path:
             record.part = listed.get(record.path, splits.REST)
@@ -106,6 +113,8 @@ class _Parts:
     def __init__(self, files: dict[str, list[Path]], pictures: Pictures) -> None:
         self._files, self._pictures = files, pictures
         self.unread: dict[Path, str] = {}
+        self.described: set[Path | None] = set()
+        """The pictures in the parts that have been read."""
 
     def read_for(self, split: str) -> Collection:
         order = splits.preferred(split, self._files) + splits.preferred("train", self._files)
@@ -128,22 +137,7 @@ class _Parts:
     def _read(self, part: str) -> Collection:
         read = collect(self._files[part], self._pictures)
         self.unread |= read.unread
+        self.described |= {record.path for record in read.all}
         for record in read.all:
             record.part = record.part or part
         return read
-
-
-def _backgrounds(read: Collection, shown: list[Path]) -> list[Record]:
-    """In YOLO, a picture that has no label file, among those that have, shows no object."""
-    if read.format != Format.YOLO:
-        return []
-    labelled = {record.path for record in read.all if record.path}
-    folders = {path.parent for path in labelled}
-    stems = {file.stem for file in read.passed_over}
-    return [
-        Record(str(path), path=path)
-        for path in shown
-        if path not in labelled
-        and path.stem not in stems
-        and (path.parent in folders or path.parent.name.lower() in unlabelled.NEGATIVES)
-    ]

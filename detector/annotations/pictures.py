@@ -20,7 +20,8 @@ LABEL_FOLDER = re.compile(
     r"((train|val|valid|test|yolo|voc)[\W_]?)?(label|annotation|ann|xml|gt)s?(\d+|[\W_][^\W_]+)?",
     re.I,
 )
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's
+NEGATIVES = ("negatives", "negative", "neg")  # folders of pictures without objects
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)")  # Label Studio adds one to upload, or to export
 
 ByStem = dict[str, list[Path]]
 
@@ -42,6 +43,11 @@ def walk(folder: Path, deep: bool = True, seen: set[Path] | None = None) -> Iter
 
 def is_picture(path: PurePosixPath | Path) -> bool:
     return path.suffix.lower() in files.IMAGE_SUFFIXES
+
+
+def is_upload(name: str) -> bool:
+    """Whether Label Studio has renamed it."""
+    return _UPLOAD_PREFIX.match(as_path(name).name) is not None
 
 
 def as_path(name: str) -> PurePosixPath:
@@ -77,6 +83,14 @@ class Pictures:
         self._index = functools.cache(_index)
         self._twins = functools.cache(_twin_folders)
 
+    @functools.cached_property
+    def _by_upload_name(self) -> ByStem:
+        found = defaultdict(list)
+        for paths in self._index(self._folders, True).values():
+            for path in paths:
+                found[_as_uploaded(path.stem)].append(path)
+        return found
+
     def find(self, name: str, source: Path) -> Path | None:
         """The picture that the file `source` names, with or without a suffix."""
         given = as_path(name)
@@ -84,12 +98,20 @@ class Pictures:
             if os.path.isfile(folder / given):  # noqa: PTH113 (takes any string)
                 return Path(os.path.normpath(folder / given))
         stem = given.stem if is_picture(given) else given.name
-        for spelling in (stem, plain := urllib.parse.unquote(stem), _UPLOAD_PREFIX.sub("", plain)):
-            if matches := self._anywhere(spelling):
-                found = _closest(matches, given, source)
-                parts = (splits.part_named(path.parent.name) for path in (found, given))
-                return None if splits.conflict(*parts) else found
-        return None
+        plain = urllib.parse.unquote(stem)
+        if not (matches := self._anywhere(stem) or self._anywhere(plain) or self._originals(plain)):
+            return None
+        found = _closest(matches, given, source)
+        parts = (splits.part_named(path.parent.name) for path in (found, given))
+        return None if splits.conflict(*parts) else found
+
+    def _originals(self, stem: str) -> list[Path]:
+        """The pictures that Label Studio would rename to this when they are uploaded."""
+        while prefix := _UPLOAD_PREFIX.match(stem):
+            stem = stem[prefix.end() :]
+            if found := self._by_upload_name.get(folded(stem)) or self._anywhere(stem):
+                return found
+        return []
 
     def described_by(self, source: Path, name: str) -> Path | None:
         """The picture of a file that describes one. Renaming both leaves the old name inside."""
@@ -104,6 +126,11 @@ class Pictures:
 
     def _anywhere(self, stem: str) -> list[Path]:
         return self._index(self._folders, True).get(folded(stem), [])
+
+
+def _as_uploaded(stem: str) -> str:
+    """In an upload's name, spaces become underscores, and most signs are dropped."""
+    return re.sub(r"[^-\w.]", "", folded(stem.strip().replace(" ", "_")))
 
 
 def _index(folders: tuple[Path, ...], deep: bool) -> ByStem:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -13,6 +14,18 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 """What reading a document of the wrong shape raises."""
 
 Box = tuple[float, ...]
+NOWHERE: Box = (math.nan,) * 4
+
+
+class Absence(enum.IntEnum):
+    """What it means if a picture has no boxes. A greater one is surer."""
+
+    UNKNOWN = 0
+    """The annotations say nothing of the picture."""
+    IMPLIED = 1
+    """The format writes a picture without objects as it does one that is not labelled yet."""
+    STATED = 2
+    """The annotations say that it shows no object."""
 
 
 class Mark(NamedTuple):
@@ -23,6 +36,8 @@ class Mark(NamedTuple):
     ignore: bool = False
     fault: str = ""
     """Where the box stands, and why it could not be read."""
+    lacks_extent: bool = False
+    """Points or a line: they mark an object, but `box` only bounds them, and not the object."""
 
 
 @dataclass
@@ -41,6 +56,11 @@ class Record:
     """None until the picture is found."""
     fault: str = ""
     """Why the picture cannot be used."""
+    absence: Absence = Absence.UNKNOWN
+
+    @property
+    def has_boxes(self) -> bool:
+        return any(not mark.lacks_extent for mark in self.marks)
 
 
 class Found(NamedTuple):
@@ -61,6 +81,11 @@ def is_true(value: Any) -> bool:
     return str(value).strip().lower() in ("1", "1.0", "true", "yes")
 
 
+def dicts_in(data: Any) -> list[dict]:
+    """The objects in a JSON array. Anything else has none."""
+    return [item for item in data if isinstance(item, dict)] if isinstance(data, list) else []
+
+
 def explained(error: Exception) -> str:
     """One of `MALFORMED`, in words for a user."""
     if isinstance(error, KeyError):
@@ -73,7 +98,7 @@ def attempt(where: str, read: Callable[..., Mark], *arguments: Any) -> Mark:
     try:
         return read(*arguments)
     except MALFORMED as error:
-        return Mark((math.nan,) * 4, fault=f"{where}: {explained(error)}")
+        return Mark(NOWHERE, fault=f"{where}: {explained(error)}")
 
 
 def bounds(points: Iterable[Iterable[Any]]) -> Box:
@@ -85,6 +110,13 @@ def bounds(points: Iterable[Iterable[Any]]) -> Box:
     return min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
 
 
+def joined(pieces: list[Mark]) -> Mark:
+    """One object, from the marks of its pieces."""
+    boxes = [piece.box for piece in pieces]
+    corners = [corner for x, y, w, h in boxes for corner in ((x, y), (x + w, y + h))]
+    return pieces[0]._replace(box=bounds(corners))
+
+
 def centred(x: float, y: float, width: float, height: float) -> Box:
     return x - width / 2, y - height / 2, width, height
 
@@ -94,5 +126,5 @@ def turned(box: Box, degrees: float, is_ellipse: bool = False) -> Box:
     x, y, width, height = box
     cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
     reaches = (width * cos, height * sin), (width * sin, height * cos)
-    size = [math.hypot(a, b) if is_ellipse else a + b for a, b in reaches]
+    size = [math.hypot(a, b) if is_ellipse else abs(a) + abs(b) for a, b in reaches]
     return centred(x + width / 2, y + height / 2, *size)

@@ -10,6 +10,7 @@ from detector.annotations.formats import (
     benchmarks,
     coco,
     cvat,
+    label_studio,
     labellers,
     lists,
     markup,
@@ -44,7 +45,7 @@ PER_PICTURE = frozenset({Format.VOC, Format.YOLO, Format.KITTI, Format.LABELME})
 KNOWN = f"the formats that are read are {', '.join(each.value for each in Format)}"
 
 
-def read_file(path: Path, classes: yolo.Classes) -> tuple[Format, list[Record]] | None:
+def read_file(path: Path, yolo_files: yolo.LabelFiles) -> tuple[Format, list[Record]] | None:
     """The format and its records, or None for other content. A broken file is a `ValueError`."""
     suffix = path.suffix.lower()
     if suffix == ".json":
@@ -55,7 +56,7 @@ def read_file(path: Path, classes: yolo.Classes) -> tuple[Format, list[Record]] 
             return Format.VOC, [voc.read(path, root)]
         return (Format.CVAT, cvat.read(path, root)) if cvat.fits(root) else None
     if suffix == ".txt" and not path.stat().st_size:
-        return Format.YOLO, [Record(path.stem)]
+        return Format.YOLO, [yolo_files.read(path, [])]
     rows = read_rows(path, 5, lists.NAMES_PICTURE)
     if lists.is_table(path, rows):
         return Format.TABLE, lists.read_table(path, rows)
@@ -64,7 +65,7 @@ def read_file(path: Path, classes: yolo.Classes) -> tuple[Format, list[Record]] 
     if benchmarks.is_kitti(rows):
         return Format.KITTI, [benchmarks.read_kitti(path, rows)]
     if suffix == ".txt" and yolo.fits(rows):
-        return Format.YOLO, [yolo.read(path, rows, classes)]
+        return Format.YOLO, [yolo_files.read(path, rows)]
     return (Format.OPENCV, lists.read_info(path)) if lists.is_info(rows) else None
 
 
@@ -77,7 +78,7 @@ def _read_json(path: Path) -> tuple[Format, list[Record]] | None:
         (Format.COCO, coco.fits, coco.read),
         (Format.LABELME, labellers.is_labelme, labellers.read_labelme),
         (Format.CREATEML, labellers.is_createml, labellers.read_createml),
-        (Format.LABEL_STUDIO, labellers.is_label_studio, labellers.read_label_studio),
+        (Format.LABEL_STUDIO, label_studio.fits, label_studio.read),
     ):
         if fits(data):
             try:

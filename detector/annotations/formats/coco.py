@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
-from detector.annotations.records import Mark, Record, attempt, bounds, is_true
+from detector.annotations.records import Absence, Mark, Record, attempt, bounds, is_true, turned
+
+# Roboflow exports a picture without boxes only once someone has marked it as empty.
+_ROBOFLOW_NAME = re.compile(r"\.rf\.[0-9a-f]{32}\.")
 
 
 def fits(data: Any) -> bool:
@@ -13,16 +17,18 @@ def fits(data: Any) -> bool:
 
 
 def read(path: Path, data: dict) -> list[Record]:
-    labels = {str(each["id"]): str(each["name"]) for each in data.get("categories") or []}
+    labels = {_id(each["id"]): str(each["name"]) for each in data.get("categories") or []}
     records = {}
     for image in data["images"]:
-        if str(image["id"]) in records:
+        if _id(image["id"]) in records:
             raise ValueError(f"two images have the id {image['id']}")
+        name = str(image["file_name"])
         size = float(image.get("width") or 0), float(image.get("height") or 0)
-        records[str(image["id"])] = Record(str(image["file_name"]), [], size)
+        absence = Absence.STATED if _ROBOFLOW_NAME.search(name) else Absence.IMPLIED
+        records[_id(image["id"])] = Record(name, [], size, absence=absence)
     for number, each in enumerate(data["annotations"], 1):
         if "caption" not in each or "bbox" in each:
-            key = str(each.get("image_id"))
+            key = _id(each.get("image_id"))
             if key not in records:
                 records[key] = Record(f"image {key} of {path.name}")
             where = f"{path}, annotation {each.get('id', number)}"
@@ -30,12 +36,28 @@ def read(path: Path, data: dict) -> list[Record]:
     return list(records.values())
 
 
+def _id(value: Any) -> str:
+    """Ids that have been through a table come back as 7.0 or "7"."""
+    return "" if value is None else str(value).removesuffix(".0")
+
+
 def _mark(annotation: dict, labels: dict[str, str]) -> Mark:
-    outlines = annotation.get("segmentation")
-    if not annotation.get("bbox") and outlines and isinstance(outlines, list):
-        box = bounds(point for line in outlines for point in zip(line[::2], line[1::2]))
-    elif len(box := tuple(map(float, annotation["bbox"]))) != 4:
-        raise ValueError("its bbox is not x, y, width and height")
-    category = str(annotation.get("category_id", ""))
+    category = _id(annotation.get("category_id"))
+    label = labels.get(category, category)
     ignore = is_true(annotation.get("iscrowd")) or is_true(annotation.get("ignore"))
-    return Mark(box, labels.get(category, category), ignore)
+    box = tuple(map(float, annotation.get("bbox") or ()))
+    outlines = annotation.get("segmentation")
+    if not any(box) and outlines and isinstance(outlines, list):
+        lines = outlines if isinstance(outlines[0], list) else [outlines]
+        return Mark(
+            bounds(xy for line in lines for xy in zip(line[::2], line[1::2])), label, ignore
+        )
+    if not any(box) and any(values := annotation.get("keypoints") or []):
+        points = [(x, y) for x, y in zip(values[::3], values[1::3]) if x or y]
+        return Mark(bounds(points), label, ignore, lacks_extent=True)
+    if len(box) != 4 or (outlines and not any(box)):
+        raise ValueError("it has no bbox of x, y, width and height")
+    attributes = annotation.get("attributes")
+    if isinstance(attributes, dict) and attributes.get("rotation"):  # CVAT's, in degrees
+        box = turned(box, float(attributes["rotation"]))
+    return Mark(box, label, ignore)

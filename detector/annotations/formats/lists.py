@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import re
 from pathlib import Path
 
 from detector.annotations.pictures import as_path, in_any_case, is_picture
-from detector.annotations.records import Mark, Record, attempt
+from detector.annotations.records import NOWHERE, Absence, Mark, Record, attempt
 from detector.annotations.splits import part_named
 from taylorboost.storage.columns import Columns
 from taylorboost.storage.files import IMAGE_SUFFIXES
-from taylorboost.storage.tables import Row, from_cell, naming, read_lines, to_number
+from taylorboost.storage.tables import Row, from_cell, is_number, naming, read_lines, to_number
 
 NAMES_PICTURE = naming(IMAGE_SUFFIXES)
 _BACKGROUND_LISTS = ("bg.txt", "negatives.txt", "neg.txt")
+_HIGHEST_SHARE = 2  # of the picture; a box in pixels has some larger number
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("", "0", "false", "no", "n"), False)
 _INFO_LINE = re.compile(r"(?P<name>.+?\.[a-zA-Z]\w{1,3})\"?(?P<numbers>(\s+-?[\d.]+)*)\s*")
@@ -31,7 +33,7 @@ def _companions(path: Path, *names: str) -> list[Record]:
     listing = next(
         (each for each in lists if each and each.is_file() and each.stat().st_size), None
     )
-    return [Record(name) for name in read_names(listing)] if listing else []
+    return [Record(name, absence=Absence.STATED) for name in read_names(listing)] if listing else []
 
 
 def _header(cells: list[str], path: Path) -> Columns | None:
@@ -46,7 +48,7 @@ def is_table(path: Path, rows: list[Row]) -> bool:
 def read_table(path: Path, rows: list[Row]) -> list[Record]:
     """An `images.txt` beside the table lists all pictures, those without a box too."""
     records = {record.name: record for record in _companions(path, "images.txt")}
-    columns = None
+    columns, above = None, None
     for line, cells in rows:
         if not columns or cells == columns.header:
             columns = _header(cells, path)
@@ -54,17 +56,31 @@ def read_table(path: Path, rows: list[Row]) -> list[Record]:
         if columns.is_remark(cells):
             continue
         name = from_cell(columns.cell(cells, "image"))
-        has_box = any(columns.box_cells(cells))
-        if has_box or is_picture(as_path(name)):  # or else it is a footnote
-            record = records.setdefault(name, Record(name or f"line {line} of {path.name}"))
+        has_box = not all(map(_is_blank, columns.box_cells(cells)))
+        where = f"{path}, line {line}"
+        if has_box and not name:
+            # Whoever typed it may have meant the picture of the row above.
+            record = above or records.setdefault(where, Record(where))
+            record.marks.append(Mark(NOWHERE, fault=f"{where}: the picture's name is missing"))
+        elif has_box or is_picture(as_path(name)):  # or else it is a footnote
+            above = record = records.setdefault(name, Record(name))
             record.part = part_named(columns.cell(cells, "split"))
             if has_box:
-                record.marks.append(attempt(f"{path}, line {line}", _table_mark, cells, columns))
-    boxes = [mark.box for record in records.values() for mark in record.marks if not mark.fault]
-    if columns and columns.may_be_relative and all(max(box) <= 1 for box in boxes):
+                record.marks.append(attempt(where, _table_mark, cells, columns))
+            else:
+                record.absence = Absence.STATED
+                if label := from_cell(columns.cell(cells, "label")):  # unless it is such as "none"
+                    record.marks.append(Mark(NOWHERE, label, lacks_extent=True))
+    values = (value for record in records.values() for mark in record.marks for value in mark.box)
+    if columns and columns.may_be_relative and not any(v >= _HIGHEST_SHARE for v in values):
         for record in records.values():
             record.is_relative = True
     return list(records.values())
+
+
+def _is_blank(cell: str) -> bool:
+    """Empty, or a word such as NaN for that."""
+    return is_number(cell) and math.isnan(to_number(cell, "a cell"))
 
 
 def _table_mark(cells: list[str], columns: Columns) -> Mark:
@@ -92,9 +108,10 @@ def read_info(path: Path) -> list[Record]:
         if parts and count == f"{len(values) / 4:g}":
             boxes = (values[start : start + 4] for start in range(0, len(values), 4))
             marks = [attempt(f"{path}, line {line}", _info_mark, box) for box in boxes]
-            records.append(Record(parts["name"], marks))
+            records.append(Record(parts["name"], marks, absence=Absence.STATED))
         else:
-            records.append(Record(text[:60], fault=fault))
+            named = NAMES_PICTURE.search(text)
+            records.append(Record(text[: named.end() if named else 60], fault=fault))
     return records + _companions(path, *_BACKGROUND_LISTS)
 
 

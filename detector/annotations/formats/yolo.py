@@ -6,19 +6,27 @@ Ultralytics' `data.yaml` or Darknet's `obj.data` names the classes and the parts
 from __future__ import annotations
 
 import functools
+import itertools
 import os
+import re
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
+from detector.annotations.formats.yolo_rows import Layout, Shape
 from detector.annotations.pictures import as_path, in_any_case
-from detector.annotations.records import Mark, Record, attempt, bounds, centred
+from detector.annotations.records import NOWHERE, Absence, Mark, Record, attempt, folded
 from detector.annotations.splits import PARTS, part_of
 from taylorboost.storage.tables import Row, is_number, read_lines, read_text, to_number
 
 SETTINGS_SUFFIXES = (".yaml", ".yml", ".data")
 _NAME_FILES = ("data.yaml", "dataset.yaml", "classes.txt", "_darknet.labels", "labels.txt")
+_NO_VALUE = ("", "~", "null", "none")  # YAML's spellings, and Python's
+_TASKS = {"detect": Shape.BOX, "pose": Shape.BOX, "segment": Shape.OUTLINE, "obb": Shape.OUTLINE}
+_CVAT_FOLDER = re.compile(r"obj_.+_data")
+_LABEL_STUDIO_FILE = "notes.json"
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -30,11 +38,16 @@ def read_settings(path: Path) -> dict[str, Any]:
         settings = {key: value.strip() for key, value in settings.items()}
     else:
         try:
-            settings = yaml.safe_load(read_text(path, 1 << 20))
+            # This loader leaves every value as text, so that classes such as `no` and `010` stay.
+            settings = yaml.load(read_text(path, 1 << 20), yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
             raise ValueError(f"{path}: broken YAML: {' '.join(str(error).split())}") from None
     pairs = settings.items() if isinstance(settings, dict) else ()
-    named = {str(key).strip().lower(): value for key, value in pairs}
+    named = {
+        key.strip().lower(): value
+        for key, value in pairs
+        if not (isinstance(value, str) and value.lower() in _NO_VALUE)
+    }
     return {"val": named.get("valid") or named.get("validation")} | named
 
 
@@ -59,6 +72,15 @@ def find_place(name: str, path: Path, settings: dict[str, Any]) -> Path | None:
     return Path(os.path.normpath(found)) if found else None
 
 
+class Description(NamedTuple):
+    """What a set says about the label files of one folder."""
+
+    names: dict[str, str]
+    """By class number."""
+    shape: Shape | None = None
+    """What long rows begin with."""
+
+
 class Classes:
     """Finds what names the classes of a label file: the given settings, or the nearest file."""
 
@@ -67,22 +89,39 @@ class Classes:
         self._name_files = functools.cache(_name_files)
         self.of = functools.cache(self._of)
 
-    def _of(self, folder: Path) -> tuple[dict[str, str], bool]:
-        """The name of each class number, and whether keypoints follow the boxes."""
+    def _of(self, folder: Path) -> Description:
         places = [self._settings] if self._settings else []
         for above in [folder, *folder.parents][:3]:
             places += self._name_files(above)
-        for path in places:
-            if not path.is_file() or not path.stat().st_size:
-                continue
-            if path.suffix.lower() not in SETTINGS_SUFFIXES:
-                return _numbered([line.strip() for _, line in read_lines(path)]), False
-            names = (settings := read_settings(path)).get("names")
-            if isinstance(names, str) and (listing := find_place(names, path, {})):
-                names = [line.strip() for _, line in read_lines(listing)]
-            if isinstance(names, list | dict) or "kpt_shape" in settings:
-                return _numbered(names), "kpt_shape" in settings
-        return {}, False
+        usable = (path for path in dict.fromkeys(places) if path.is_file() and path.stat().st_size)
+        names: dict[str, str] = {}
+        shape, source = None, None
+        for path in usable:
+            try:
+                own = _description_in(path)
+            except ValueError:
+                if source:  # a broken file does no harm if a nearer one names the classes
+                    continue
+                raise
+            shared = names.keys() & own.names.keys()
+            if all(folded(names[number]) == folded(own.names[number]) for number in shared):
+                names = own.names | names  # a labelling tool adds a new class to only one file
+                shape = shape or own.shape
+                source = source or (path if names else None)
+            elif source and source != self._settings and path.parent == source.parent:
+                raise ValueError(f"{source} and {path} name the classes differently; remove one")
+        return Description(names, shape)
+
+
+def _description_in(path: Path) -> Description:
+    if path.suffix.lower() not in SETTINGS_SUFFIXES:
+        return Description(_numbered([line.strip() for _, line in read_lines(path)]))
+    settings = read_settings(path)
+    names, task = settings.get("names"), settings.get("task")
+    if isinstance(names, str) and (listing := find_place(names, path, {})):
+        names = [line.strip() for _, line in read_lines(listing)]
+    shape = _TASKS.get(task.lower()) if isinstance(task, str) else None
+    return Description(_numbered(names), Shape.BOX if "kpt_shape" in settings else shape)
 
 
 def _name_files(folder: Path) -> list[Path]:
@@ -92,8 +131,10 @@ def _name_files(folder: Path) -> list[Path]:
 
 
 def _numbered(names: Any) -> dict[str, str]:
-    pairs = names.items() if isinstance(names, dict) else enumerate(names or [])
-    return {str(number): str(name) for number, name in pairs if isinstance(name, str | int)}
+    if isinstance(names, list):
+        names = {str(number): name for number, name in enumerate(names)}
+    pairs = names.items() if isinstance(names, dict) else ()
+    return {str(int(key)): name for key, name in pairs if key.isdecimal() and isinstance(name, str)}
 
 
 def fits(rows: list[Row]) -> bool:
@@ -103,18 +144,55 @@ def fits(rows: list[Row]) -> bool:
     return not rows or any(is_label(list(filter(None, cells))) for _, cells in rows[:20])
 
 
-def read(path: Path, rows: list[Row], classes: Classes) -> Record:
-    """One label file: a box, a box with keypoints, or an outline on each line."""
-    known = classes.of(path.parent)
-    marks = [attempt(f"{path}, line {line}", _mark, cells, *known) for line, cells in rows]
-    return Record(path.stem, marks, is_relative=True)
+class _Line(NamedTuple):
+    record: Record
+    where: str
+    label: str
+    values: list[float]
 
 
-def _mark(cells: list[str], names: dict[str, str], has_keypoints: bool) -> Mark:
-    number, *values = (to_number(cell, "a cell") for cell in filter(None, cells))
-    if len(values) < 4 or not number.is_integer() or not all(-1 <= v <= 2 for v in values[:4]):
-        raise ValueError("expected a class, then centre x, y, width and height in 0..1")
-    has_keypoints |= len(values) % 3 == 1 and {*values[6::3]} <= {0, 1, 2}  # their visibility
-    is_outline = len(values) >= 6 and len(values) % 2 == 0 and not has_keypoints
-    box = bounds(zip(values[::2], values[1::2])) if is_outline else centred(*values[:4])
-    return Mark(box, names.get(str(int(number)), str(int(number))))
+class LabelFiles:
+    """Reads a set's label files. Their boxes are known only after `finish`, which sees all rows."""
+
+    def __init__(self, settings: Path | None = None) -> None:
+        self._classes = Classes(settings)
+        self._absence = functools.cache(_absence_in)
+        self._lines: dict[Shape | None, list[_Line]] = defaultdict(list)
+
+    def read(self, path: Path, rows: list[Row]) -> Record:
+        record = Record(path.stem, is_relative=True, absence=self._absence(path.parent))
+        if not rows:
+            return record
+        names, shape = self._classes.of(path.parent)
+        for line, cells in rows:
+            where = f"{path}, line {line}"
+            uncommented = itertools.takewhile(lambda cell: not cell.startswith("#"), cells)
+            try:
+                numbers = [to_number(cell, where) for cell in uncommented if cell]
+            except ValueError as error:
+                record.marks.append(Mark(NOWHERE, fault=str(error)))
+                continue
+            if numbers and numbers[0].is_integer():
+                label = names.get(number := str(int(numbers[0])), number)
+                self._lines[shape].append(_Line(record, where, label, numbers[1:]))
+            elif numbers:
+                record.marks.append(Mark(NOWHERE, fault=f"{where}: a class is a whole number"))
+        return record
+
+    def finish(self) -> None:
+        """Give the records their boxes."""
+        for shape, lines in self._lines.items():
+            layout = Layout([line.values for line in lines], shape)
+            for line in lines:
+                line.record.marks.append(attempt(line.where, _mark, line, layout))
+
+
+def _mark(line: _Line, layout: Layout) -> Mark:
+    return Mark(layout.box(line.values), line.label)
+
+
+def _absence_in(folder: Path) -> Absence:
+    """CVAT and Label Studio export an empty file also for a picture that is not labelled yet."""
+    is_cvat = any(_CVAT_FOLDER.fullmatch(name) for name in folder.parts)
+    is_label_studio = (folder.parent / _LABEL_STUDIO_FILE).is_file()
+    return Absence.IMPLIED if is_cvat or is_label_studio else Absence.STATED

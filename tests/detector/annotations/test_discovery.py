@@ -64,7 +64,7 @@ LAYOUTS = {
     | {"obj.data": "classes = 1\ntrain = data/1.txt\nvalid = data/2.txt"},
     "yolo folders": FOLDERS | LABELS,
     "an unlabelled test part": FOLDERS | LABELS | {"images/test/d.png": ""},
-    "a background": FOLDERS | {"labels/train/a.txt": YOLO, "labels/val/c.txt": YOLO},
+    "a background": FOLDERS | LABELS | {"labels/train/b.txt": ""},
     "stale settings": FOLDERS
     | LABELS
     | {"mine.yaml": "path: D:/old\ntrain: images/train\nval: /old/images/val\ntest: images/test"},
@@ -121,6 +121,7 @@ def test_pictures_that_share_a_name_keep_their_own_boxes(tmp_path):
         "images/{}/2.png", stems=["day", "night"]
     )
     files |= {"labels/day/1.txt": YOLO, "labels/night/2.txt": f"{YOLO}\n0 0.2 0.2 0.2 0.2"}
+    files["all-labelled"] = ""
     counts = {
         f"{scene.source.parent.name} {scene.source.stem}": len(scene.boxes)
         for scene in read_dataset(build(tmp_path, files)).scenes
@@ -181,7 +182,10 @@ def test_notes_do_not_stop_a_folder_of_crops(tmp_path):
 
 
 def test_two_files_for_one_picture_are_for_the_user_to_choose_from(tmp_path):
-    build(tmp_path, each("{}.png") | {"old.csv": table("a.png"), "new.csv": table("b.png")})
+    build(
+        tmp_path,
+        each("{}.png", stems="ab") | {"old.csv": table("a.png"), "new.csv": table("b.png")},
+    )
     assert stems(tmp_path, "train") == "ab"
     build(tmp_path, {"new.csv": table("a.png", "b.png")})
     with pytest.raises(ValueError, match=r"new.csv and .*old.csv both describe a.png"):

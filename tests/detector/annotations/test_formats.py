@@ -24,6 +24,7 @@ ROWS = [(name, *box) for name, boxes in BOXES.items() for box in boxes]
 def folder(tmp_path):
     for name in BOXES:
         write_image(tmp_path / "images" / name, np.zeros((100, 200, 3), np.uint8))
+    (tmp_path / "all-labelled").touch()
     return tmp_path
 
 
@@ -381,11 +382,13 @@ def test_coco_outlines_crowds_and_bad_annotations(folder):
         {"id": 77, "image_id": 0, "category_id": 7},
     ]
     dataset = read_dataset(write(path, json.dumps(data)))
-    assert [len(scene.boxes) for scene in dataset.scenes] == [2, 1, 1]
-    assert dataset.scenes[2].boxes.tolist() == [[10, 20, 40, 40]]
-    assert dataset.scenes[2].ignored.tolist() == [[1, 2, 30, 40]]
+    assert [len(scene.boxes) for scene in dataset.scenes] == [1, 1]
+    assert dataset.scenes[1].boxes.tolist() == [[10, 20, 40, 40]]
+    assert dataset.scenes[1].ignored.tolist() == [[1, 2, 30, 40]]
     assert dataset.skipped == {
-        "boxes that cannot be read": [f"{path}, annotation 77: 'bbox' is missing"]
+        "pictures with a box that cannot be read": [
+            f"{path}, annotation 77: it has no bbox of x, y, width and height"
+        ]
     }
 
 
@@ -410,7 +413,7 @@ def test_one_bad_row_is_named_and_many_are_a_refusal(folder):
     rows = ["image,x,y,w,h", "é.png,1,2,30,40", "é.png,5,2,30,40", "none.jpg,1,2,3O,40"]
     dataset = read_dataset(path := write(folder / "boxes.csv", "\n".join(rows)))
     assert [len(scene.boxes) for scene in dataset.scenes] == [2]
-    assert "line 4" in dataset.skipped["boxes that cannot be read"][0]
+    assert "line 4" in dataset.skipped["pictures with a box that cannot be read"][0]
     with pytest.raises(ValueError, match="line 4: the box: '3O' is not a number"):
         read_dataset(write(path, "\n".join(rows + rows[-1:] * 2)))
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from detector.annotations import formats
 from detector.annotations.collection import files_beside
-from detector.annotations.pictures import LABEL_FOLDER, is_picture
-from detector.annotations.records import Found, Mark, Record
+from detector.annotations.negatives import ALL_LABELLED
+from detector.annotations.pictures import LABEL_FOLDER, NEGATIVES, is_picture
+from detector.annotations.records import Absence, Found, Mark, Record
 from taylorboost.storage.files import VIDEO_SUFFIXES
 
-POSITIVES, NEGATIVES = ("positives", "positive", "pos"), ("negatives", "negative", "neg")
+POSITIVES = ("positives", "positive", "pos")
 _HARMLESS = VIDEO_SUFFIXES | {
     *(".md", ".rst", ".pdf", ".doc", ".docx", ".html", ".url", ".log", ".db", ".ini", ".zip"),
     *(".py", ".sh", ".bat", ".ipynb", ".npz", ".partial"),
@@ -45,7 +46,11 @@ def as_crops(folder: Path, files: list[Path], unread: dict[Path, str]) -> Found:
     def is_under(path: Path, names: tuple[str, ...]) -> bool:
         return any(name.lower() in names for name in path.relative_to(folder).parts[:-1])
 
-    records = [Record(str(path), path=path) for path in shown if is_under(path, NEGATIVES)]
+    records = [
+        Record(str(path), path=path, absence=Absence.STATED)
+        for path in shown
+        if is_under(path, NEGATIVES)
+    ]
     crops = [path for path in shown if not is_under(path, NEGATIVES)]
     for path in [path for path in crops if is_under(path, POSITIVES)] or crops:
         whole = [Mark((0, 0, 1, 1))]
@@ -54,6 +59,8 @@ def as_crops(folder: Path, files: list[Path], unread: dict[Path, str]) -> Found:
 
 
 def _may_annotate(file: Path, stems: set[str]) -> bool:
+    if file.name == ALL_LABELLED:
+        return False
     if is_picture(file) or file.suffix.lower() in _HARMLESS or _ABOUT.match(file.name):
         return False
     if file.suffix.lower() != ".txt" or file.stem in stems or not file.is_file():
