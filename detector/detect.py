@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         if not folder:
             raise ValueError(f"--format {chosen} writes a file for each picture: add -o FOLDER")
         request, takes = dataclasses.replace(request, output=None), Takes.PICTURES
-    plan = make_plan(request, takes, options.model_files)
+    plan = make_plan("detect", request, takes, options.model_files)
     detector = options.load(1 if request.scheduler else request.threads)
     if chosen in _LABEL_FILES:
         from detector.batch.prelabels import PreLabels

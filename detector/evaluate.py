@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     from detector.evaluation.report import Report
     from taylorboost.compute.threads import thread_count
     from taylorboost.media.images import write_image
-    from taylorboost.storage.outputs import check_outputs
+    from taylorboost.storage.outputs import Command, check_outputs
     from taylorboost.storage.records import write_lines
 
     if not (0 < args.iou <= 1 and args.false_rate >= 0):
@@ -58,18 +58,21 @@ def run(args: argparse.Namespace) -> None:
     detector, threads = options.load(threads=1), thread_count(args.threads)
     dataset = read_dataset(args.data, args.label or (), args.split, threads)
     inputs = [*options.model_files, *dataset.files]
-    check_outputs([args.output], inputs, [args.plot, args.mistakes], args.overwrite)
+    command = Command("evaluate", args.overwrite)
+    table, plot = command.output(args.output), command.output(args.plot, "--plot")
+    mistakes = command.output(args.mistakes, "--mistakes")
+    check_outputs([table], inputs, [plot, mistakes])
 
     outcomes = try_on(detector, dataset, (args.min_size, args.max_size), args.iou, threads)
     thresholds = [own if args.threshold is None else args.threshold for own in detector.thresholds]
     report = Report(outcomes, detector.names, thresholds, args.iou, args.false_rate)
     is_json = cli.chosen_format(args) == "json"
-    write_lines([json.dumps(report.record())] if is_json else report.lines(), args.output)
-    if args.plot:
-        report.plot(args.plot)
-    if args.mistakes:
+    write_lines([json.dumps(report.record())] if is_json else report.lines(), table)
+    if plot:
+        report.plot(plot)
+    if mistakes:
         sheet = picture_of_mistakes(outcomes, thresholds, detector.names)
-        write_image(args.mistakes, sheet, signed=True)
+        write_image(mistakes, sheet, signed=True)
 
 
 if __name__ == "__main__":

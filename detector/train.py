@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="MODEL", help="a name that ends in .npz"
     )
+    cli.add_overwrite(parser)
     parser.add_argument(
         "--label", action="append", metavar="NAME", help="a class to learn; default: all of them"
     )
@@ -35,8 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from detector.training.job import train_detector
+    from taylorboost.storage.outputs import Command
 
-    train_detector(**vars(args))
+    options = dict(vars(args))
+    command = Command("train or teach", options.pop("overwrite"))  # train goes on from teach
+    train_detector(output=command.output(options.pop("output")), **options)
 
 
 if __name__ == "__main__":

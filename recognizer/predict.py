@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.jobs.plan import Request, make_plan
 
     request = cli.settings(Request, args)
-    plan = make_plan(request, Takes.PICTURES, [Path(args.model)])
+    plan = make_plan("predict", request, Takes.PICTURES, [Path(args.model)])
     job = functools.partial(predict_file, Recognizer.load(args.model))
     run_batch(plan, job, FORMATS[cli.chosen_format(args)], "predict", thread_count(request.threads))
 

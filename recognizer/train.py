@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("positives", metavar="POSITIVES")
     parser.add_argument("negatives", metavar="NEGATIVES")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL")
+    cli.add_overwrite(parser)
     parser.add_argument(
         "--booster",
         choices=("quadboost", "adaboost", "softboost"),
@@ -33,14 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from recognizer.recognizer import Recognizer
     from taylorboost.storage.files import IMAGE_SUFFIXES, files_in
-    from taylorboost.storage.outputs import check_outputs
+    from taylorboost.storage.outputs import Command, check_outputs
 
     folders = args.positives, args.negatives
     photos = (name for each in folders for name in files_in(each, IMAGE_SUFFIXES))
-    check_outputs([], photos, models=[args.output])
+    output = Command("train-recognizer", args.overwrite).output(args.output)
+    check_outputs([], photos, models=[output])
     options = {name: getattr(args, name) for name in ("booster", "features", "seed", "threads")}
     trained = Recognizer.train(*folders, **options)
-    trained.save(args.output)
+    trained.save(output)
     print(f"Cross-validated balanced accuracy: {trained.accuracy:.3f}")
     print(f"Photos that may be in the wrong folder: {len(trained.suspects)}")
     for photo in trained.suspects:

@@ -59,7 +59,7 @@ def _csv(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
 
 def run(args: argparse.Namespace) -> None:
     from taylorboost.media.sources import frame_files
-    from taylorboost.storage.outputs import check_outputs
+    from taylorboost.storage.outputs import Command, check_outputs
     from taylorboost.storage.records import json_lines, write_records
     from tracker.evaluation.harness import (
         Result,
@@ -74,7 +74,9 @@ def run(args: argparse.Namespace) -> None:
 
     tasks = find_tasks(Path(args.clips))
     inputs = (str(p) for task in tasks for p in (task.clip, task.truth, *frame_files(task.clip)))
-    check_outputs([args.output], inputs, [args.plot], args.overwrite)
+    command = Command("evaluate-tracker", args.overwrite)
+    table, curves = command.output(args.output), command.output(args.plot, "--plot")
+    check_outputs([table], inputs, [curves])
     own = {"loss": args.loss, "order": args.order}
     settings: dict[str, dict[str, Any]] = {args.loss: own}
     if args.compare == "learners":
@@ -101,13 +103,13 @@ def run(args: argparse.Namespace) -> None:
                 yield {"clip": "overall", "learner": name, **overall(list(by_clip.values()))}
 
     render = {"text": _text, "json": json_lines, "csv": _csv}[cli.chosen_format(args)]
-    write_records(rows(), render, args.output)
+    write_records(rows(), render, table)
     first, *others = results
     for name in others if len(results[first]) > 1 else ():
         gap = difference(results[first].values(), results[name].values())
         log.info("AUC of %s less that of %s: %+.3f ± %.3f (95 %% interval)", first, name, *gap)
-    if args.plot and all(results.values()):
-        plot(args.plot, results)
+    if curves and all(results.values()):
+        plot(curves, results)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from tracker.multiple.job import FORMATS, TrackingJob
 
     request, options = cli.settings(Request, args), cli.settings(TrackingOptions, args)
-    plan = make_plan(request, Takes.CLIPS, options.model_files)
+    plan = make_plan("multi", request, Takes.CLIPS, options.model_files)
     chosen = cli.chosen_format(args)
     if chosen == "mot" and not plan.is_single:
         if args.format:

@@ -60,10 +60,10 @@ def run(args: argparse.Namespace) -> None:
     from detector.hiding.copies import hidden_video
     from detector.hiding.search import Suspects
     from taylorboost.compute.threads import thread_count
+    from taylorboost.jobs.plan import review_of
     from taylorboost.media.playback import marked_output
     from taylorboost.media.video import Clip, Frame
-    from taylorboost.storage.files import REVIEW_SUFFIX
-    from taylorboost.storage.outputs import check_outputs
+    from taylorboost.storage.outputs import Command, check_outputs
     from taylorboost.storage.records import json_lines, rounded, write_records
     from taylorboost.vision.boxes import Box
     from tracker.evaluation.truth import Score, check_length, find_truth, read_truth
@@ -73,8 +73,11 @@ def run(args: argparse.Namespace) -> None:
     tracker = Tracker(args.loss, args.order, threads=args.threads)
     clip = Clip(args.clip, thread_count(args.threads))
     truth_path = args.truth or find_truth(args.clip)
-    copies = args.draw, args.blur, args.blur and args.blur + REVIEW_SUFFIX
-    check_outputs([args.output], [args.clip, truth_path, *clip.files], copies, args.overwrite)
+    command = Command("track", args.overwrite)
+    table = command.output(args.output)
+    drawn, blurred = command.output(args.draw, "--draw"), command.output(args.blur, "--blur")
+    inputs = [args.clip, truth_path, *clip.files]
+    check_outputs([table], inputs, [drawn, blurred, review_of(blurred)])
     truth, score = None, Score()
     try:
         truth = read_truth(truth_path) if truth_path else None
@@ -93,8 +96,8 @@ def run(args: argparse.Namespace) -> None:
 
         frames = clip.with_progress() if args.output else clip
         with (
-            marked_output(clip, args.draw, cli.window(args.show)) as emit,
-            hidden_video(clip, args.blur, args.hide or ()) as hide,
+            marked_output(clip, drawn, cli.window(args.show)) as emit,
+            hidden_video(clip, blurred, args.hide or ()) as hide,
         ):
             for step in follow(tracker, frames, first_box):
                 emit(step.frame, functools.partial(_draw, step))
@@ -110,7 +113,7 @@ def run(args: argparse.Namespace) -> None:
             check_length(truth, step.frame.number + 1, truth_path or "")
 
     chosen = cli.chosen_format(args)
-    write_records(records(), {"text": _text, "json": json_lines, "csv": _csv}[chosen], args.output)
+    write_records(records(), {"text": _text, "json": json_lines, "csv": _csv}[chosen], table)
     if score.frames:
         summary = "tracking error {error:.1f} %, uncovered {uncovered:.1f} %, AUC {auc:.3f}, "
         summary += "precision at 20 px {precision:.3f}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import functools
 import logging
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,16 +13,16 @@ from xml.etree import ElementTree
 from detector.annotations.formats.yolo import Classes
 from detector.batch.yolo_settings import YoloSettings
 from taylorboost.jobs.plan import Plan, mirrored
-from taylorboost.storage.files import atomically, fingerprint, resolved
-from taylorboost.storage.outputs import check_outputs
+from taylorboost.storage.files import atomically, resolved
+from taylorboost.storage.outputs import Command, check_outputs
+from taylorboost.storage.receipts import read_receipts
 from taylorboost.storage.records import Record, write_lines
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = {"yolo": ".txt", "voc": ".xml"}
 _LABEL_FOLDERS = {"labels", "annotations"}
-_LEDGER = ".taylorboost-labels"
-"""The fingerprints of the files as we wrote them, by which one that was corrected is known."""
+_OPTION = "--format yolo or voc"
 
 
 class PreLabels:
@@ -36,31 +37,33 @@ class PreLabels:
     """
 
     def __init__(self, plan: Plan, folder: str, kind: str, names: Sequence[str]) -> None:
-        self._folder, self._kind, self._overwrite = resolved(folder), kind, plan.request.overwrite
+        self._folder, self._kind = resolved(folder), kind
+        self._command = Command("detect", plan.request.overwrite)
         given, pictures = plan.request.inputs, [task.name for task in plan.tasks]
         self._places = {n: self._folder / p for n, p in zip(pictures, mirrored(pictures, given))}
         self._is_apart = not (
             _LABEL_FOLDERS & {part.lower() for part in self._folder.parts[-2:]}
             or any(self._folder.is_relative_to(resolved(name)) for name in given)
         )
-        self._classes, self._ledger = self._folder / "classes.txt", self._folder / _LEDGER
+        self._classes = self._folder / "classes.txt"
+        self._copies = {
+            name: self._command.output(place, _OPTION)
+            for name, place in self._places.items()
+            if self._needs_copy(name)
+        }
         labels = [place.with_suffix(SUFFIXES[kind]) for place in self._places.values()]
         self._settings = YoloSettings(self._folder)
         yolo_files = [self._classes, self._settings.path, self._settings.listing]
         check_outputs(
-            [*labels, self._ledger, *(yolo_files if kind == "yolo" else [])],
+            [*labels, *(yolo_files if kind == "yolo" else [])],
             [*pictures, *plan.models],
-            [*(copy for task in plan.tasks for copy in task.copies), *self._missing_pictures()],
-            self._overwrite,
+            [*(copy for task in plan.tasks for copy in task.copies), *self._copies.values()],
         )
         joins_a_set = kind == "yolo" and (self._classes.exists() or not self._is_apart)
         known = Classes().of(self._folder)[0] if joins_a_set else {}
         count = max((int(number) + 1 for number in known if number.isdecimal()), default=0)
         earlier = [known.get(str(number), str(number)) for number in range(min(count, 100_000))]
         self._names = earlier + [name for name in names if name not in earlier]  # numbers stay
-
-    def _missing_pictures(self) -> Iterator[Path]:
-        return (place for name, place in self._places.items() if self._needs_copy(name))
 
     def _labelled_pictures(self) -> Iterator[Path]:
         for name, place in self._places.items():
@@ -76,31 +79,21 @@ class PreLabels:
         """As a `Format`, which leaves no line to print."""
         if self._kind == "yolo":
             write_lines(self._names, self._classes)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with self._ledger.open("a+", buffering=1) as ledger:
-            ledger.seek(0)
-            ours, kept = set(ledger.read().split()), 0
-            for record in (each for each in records if not each.get("frame")):
-                place = self._places[name := record["image"]]
-                if self._needs_copy(name):
-                    with atomically(place) as draft:
-                        shutil.copy2(name, draft)
-                file = place.with_suffix(SUFFIXES[self._kind])
-                if (
-                    file.exists()
-                    and not self._overwrite
-                    and fingerprint(file.name, file) not in ours
-                ):
-                    kept += 1
-                    continue
+        receipts_in, kept = functools.cache(read_receipts), 0
+        for record in (each for each in records if not each.get("frame")):
+            name = record["image"]
+            if copy := self._copies.get(name):
+                with atomically(copy) as draft:
+                    shutil.copy2(name, draft)
+            place = self._places[name].with_suffix(SUFFIXES[self._kind])
+            file = self._command.output(place, _OPTION)
+            # Corrected labels are the aim here, so they are passed over and stop nothing.
+            if file.obstacle(receipts_in):
+                kept += 1
+            else:
                 write_lines(self._yolo(record) if self._kind == "yolo" else _voc(record), file)
-                print(fingerprint(file.name, file), file=ledger)
-            # A data.yaml that someone else wrote may name the set's parts, so it is never replaced.
-            settings = self._settings.path
-            is_free = not settings.exists() or fingerprint(settings.name, settings) in ours
-            if self._kind == "yolo" and is_free:
-                self._settings.write(self._names, self._labelled_pictures())
-                print(fingerprint(settings.name, settings), file=ledger)
+        if self._kind == "yolo":
+            self._settings.write(self._names, self._labelled_pictures())
         if kept:
             log.warning("kept %d label files that others wrote; --overwrite replaces them", kept)
         return []

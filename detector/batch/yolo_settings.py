@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from taylorboost.storage.outputs import Command
 from taylorboost.storage.records import write_lines
 
 _SETTINGS_NAME = "data.yaml"
@@ -26,12 +27,18 @@ class YoloSettings:
         self.listing = self._top / _LIST_NAME
 
     def write(self, names: Sequence[str], pictures: Iterable[Path]) -> None:
-        """Name the classes, and add these pictures to those of earlier runs."""
+        """Name the classes, and add these pictures to those of earlier runs.
+
+        Settings that someone else wrote may name the set's parts, so they are never replaced.
+        """
+        output = Command("detect").output(self.path, "--format yolo")
+        if output.obstacle():
+            return
         listed = self.listing.read_text("utf-8").splitlines() if self.listing.is_file() else []
         listed += [Path(os.path.relpath(picture, self._top)).as_posix() for picture in pictures]
         present = [name for name in dict.fromkeys(listed) if (self._top / name).is_file()]
         write_lines(present, self.listing)
         settings = {_SUBSET: _LIST_NAME, "names": dict(enumerate(names))}
-        write_lines(yaml.safe_dump(settings).splitlines(), self.path)
+        write_lines(yaml.safe_dump(settings).splitlines(), output)
         # CVAT reaches a label file beside its picture by the path labels/../NAME.txt.
         (self._top / _LABEL_FOLDER).mkdir(exist_ok=True)

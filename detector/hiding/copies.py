@@ -13,6 +13,7 @@ from detector.hiding.search import Search, Suspects
 from taylorboost.jobs.cli import PlacedBox
 from taylorboost.media.images import Image, Page
 from taylorboost.storage.files import REVIEW_SUFFIX
+from taylorboost.storage.outputs import Output
 from taylorboost.vision.boxes import Boxes, as_boxes, clipped
 from taylorboost.vision.drawing import hide
 
@@ -52,7 +53,7 @@ def hidden_pages(pages: Sequence[Page], search: Search, added: Sequence[PlacedBo
 
 @contextlib.contextmanager
 def hidden_video(
-    clip: Clip, path: str | None, added: Sequence[PlacedBox]
+    clip: Clip, path: Output | None, added: Sequence[PlacedBox]
 ) -> Iterator[Callable[[Frame, Suspects], None]]:
     """Gives `take(frame, found)`, for every frame in turn. Writes the copy and its review.
 
@@ -89,4 +90,4 @@ def hidden_video(
             release(0)
             raise
         release(0)
-    review.write(path + REVIEW_SUFFIX)
+    review.write(path.beside(path.path + REVIEW_SUFFIX, "review"))

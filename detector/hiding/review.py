@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 
 from taylorboost.media.images import Image, write_image
+from taylorboost.storage.files import PathLike
 from taylorboost.vision.drawing import RED, WHITE
 from taylorboost.vision.sheets import Selection, contact_sheet, tile_of
 
@@ -29,7 +30,7 @@ class Review:
         elif doubt:
             self._stretches.append([number, number])
 
-    def write(self, path: str) -> None:
+    def write(self, path: PathLike) -> None:
         write_image(path, contact_sheet(self._tiles.items), signed=True)
         listed = ", ".join(f"{a}-{b}" if a < b else str(a) for a, b in self._stretches)
         log.info(

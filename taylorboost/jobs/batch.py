@@ -35,7 +35,7 @@ def run_batch(plan: Plan, job: Job, render: Format, settings: object, threads: i
     for folder in plan.copy_folders:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / COPIES_MARK).touch()
-    output = plan.request.output
+    output = plan.table
     if plan.journal and output:
         from taylorboost.jobs.journal import open_journal
 

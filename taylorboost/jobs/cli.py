@@ -236,10 +236,16 @@ def add_output(parser: argparse.ArgumentParser, *formats: str) -> None:
         "--format", help=f"default: by the suffix of -o, or else {formats[0]}", **options
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="in place of standard output")
-    parser.add_argument(
-        "--overwrite", action="store_true", help="also replace files that TaylorBoost did not write"
-    )
+    add_overwrite(parser)
     parser.set_defaults(formats=formats)
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="also replace files that this command did not write, or that were changed since",
+    )
 
 
 def chosen_format(args: argparse.Namespace) -> str:

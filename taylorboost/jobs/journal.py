@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from taylorboost.jobs.plan import Task
-from taylorboost.storage.files import create_like, fingerprint, locked, resolved
+from taylorboost.storage.files import PathLike, create_like, fingerprint, locked, resolved
 from taylorboost.storage.records import Record
 
 _HEADING = b"TaylorBoost journal "
@@ -52,7 +52,9 @@ class Journal:
 
 
 @contextlib.contextmanager
-def open_journal(path: Path, output: str, settings: str, tasks: list[Task]) -> Iterator[Journal]:
+def open_journal(
+    path: Path, output: PathLike, settings: str, tasks: list[Task]
+) -> Iterator[Journal]:
     """The journal at `path`, emptied if it was made under another fingerprint of `settings`.
 
     It is removed at the end, unless an error stops a run that has finished a task.

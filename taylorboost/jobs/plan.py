@@ -13,7 +13,7 @@ from typing import NamedTuple
 from taylorboost.jobs.inputs import Input, Takes, find_inputs, with_lists_read
 from taylorboost.media.sources import is_stream, without_passwords
 from taylorboost.storage.files import MEDIA_SUFFIXES, REVIEW_SUFFIX, is_signed, resolved, suffix_of
-from taylorboost.storage.outputs import check_outputs, identity
+from taylorboost.storage.outputs import Command, Output, check_outputs, identity
 
 _KEPT_BY_PICTURES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 _KEPT_BY_PICTURES |= {".gif", ".apng", ".avif"}  # a JPEG would hold one frame of an animation
@@ -49,18 +49,23 @@ class Task(NamedTuple):
     size: int
     """In bytes."""
     modified: int
-    drawn: str | None = None
-    blurred: str | None = None
+    drawn: Output | None = None
+    blurred: Output | None = None
 
     @property
-    def copies(self) -> list[str]:
-        review = self.is_clip and self.blurred and self.blurred + REVIEW_SUFFIX
+    def copies(self) -> list[Output]:
+        review = review_of(self.blurred) if self.is_clip else None
         return [copy for copy in (self.drawn, self.blurred, review) if copy]
+
+
+def review_of(blurred: Output | None) -> Output | None:
+    return blurred and blurred.beside(blurred.path + REVIEW_SUFFIX, "review")
 
 
 @dataclass(frozen=True)
 class Plan:
     request: Request
+    table: Output | None
     tasks: list[Task]
     models: list[Path]
     copy_folders: list[Path]
@@ -72,17 +77,18 @@ class Plan:
     """Whether one picture or clip was named, and not a folder that holds some."""
 
 
-def make_plan(request: Request, takes: Takes, models: Iterable[Path] = ()) -> Plan:
+def make_plan(name: str, request: Request, takes: Takes, models: Iterable[Path] = ()) -> Plan:
     """Find the inputs and name their copies. Nothing is written.
 
     Args:
+        name: Of the command.
         request: The command's paths. `draw` and `blur` name a file for a single input, and
             otherwise a folder, which mirrors the inputs.
         takes: What the command works on.
         models: The model files, which are inputs too.
 
     Raises:
-        ValueError: If an output would replace an input, another output, or an original.
+        ValueError: If an output would replace an input, another output, or someone's work.
     """
     models, passed_over = list(models), Counter[str]()
     given, request = request.inputs, replace(request, inputs=with_lists_read(request.inputs))
@@ -99,24 +105,30 @@ def make_plan(request: Request, takes: Takes, models: Iterable[Path] = ()) -> Pl
         raise ValueError(f"{request.draw}: unblurred copies would lie among the blurred ones")
     names = copy_names(inputs, request.inputs) if any(folders) else [None] * len(inputs)
 
-    def copy(target: str | None, folder: Path | None, name: Path | None) -> str | None:
+    def copy(target: str | None, folder: Path | None, name: Path | None) -> Path | None:
         if folder:
-            return str(folder / name) if name else None
-        return str(Path(target).absolute()) if target else None
+            return folder / name if name else None
+        return Path(target).absolute() if target else None
 
+    command = Command(name, request.overwrite)
+    hiding = Command("detect or multi", request.overwrite)  # both write the same hidden copy
     tasks = [
-        _task(each, *(copy(target, folder, name) for target, folder in zip(targets, folders)))
-        for each, name in zip(inputs, names)
+        _task(
+            each,
+            drawn=command.output(copy(request.draw, folders[0], place), "--draw"),
+            blurred=hiding.output(copy(request.blur, folders[1], place), "--blur"),
+        )
+        for each, place in zip(inputs, names)
     ]
-    output = request.output
+    output = command.output(request.output)
     is_device = output and Path(output).exists() and not Path(output).is_file()
     journal = Path(f"{resolved(output)}.partial") if output and not is_device else None
     read = (path for each in inputs for path in (each.name, *each.frames))
     copies = [copy for task in tasks for copy in task.copies]
     sources = itertools.chain(given, map(str, models), read)
-    check_outputs([output, journal], sources, copies, request.overwrite)
+    check_outputs([output, journal], sources, copies)
     copy_folders = list(filter(None, folders))
-    return Plan(request, tasks, models, copy_folders, journal, passed_over, is_single)
+    return Plan(request, output, tasks, models, copy_folders, journal, passed_over, is_single)
 
 
 def _copy_folder(target: str | None, is_single: bool) -> Path | None:
@@ -177,7 +189,7 @@ def copy_names(inputs: Sequence[Input], given: Sequence[str]) -> list[Path | Non
     return names
 
 
-def _task(source: Input, drawn: str | None, blurred: str | None) -> Task:
+def _task(source: Input, drawn: Output | None, blurred: Output | None) -> Task:
     name = source.name
     statuses = [os.stat(path) for path in (name, *source.frames) if os.path.exists(path)]  # noqa: PTH110, PTH116
     return Task(

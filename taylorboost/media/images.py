@@ -173,7 +173,7 @@ def as_image(image: Any) -> Image:
 
 
 def write_image(path: PathLike, image: Image, signed: bool = False) -> None:
-    """In the format of the suffix. A later command may replace a picture that is `signed`."""
+    """In the format of the suffix. Later runs do not take a `signed` picture for an input."""
     write_pages(path, [Page(image)], signed)
 
 

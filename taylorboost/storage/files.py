@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
+import errno
 import functools
 import hashlib
 import os
 import stat
+import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -30,11 +33,16 @@ MISTAKES_SUFFIX = ".mistakes.jpg"
 REVIEW_SUFFIX = ".review.jpg"
 """Follows a hidden video's name, in that of the sheet of its frames."""
 SIGNATURE = "Marked by TaylorBoost"
-"""The comment in every picture and video that a command can make again, and so may replace."""
+"""The comment in every copy and plot, by which later runs do not take it for an input."""
 COPIES_MARK = ".taylorboost-copies"
 """An empty file in each folder of copies. Only below it are inputs searched for the signature."""
+RECEIPTS_FILE = ".taylorboost-receipts"
+"""In each folder of outputs; see `receipts`."""
 _UNREADABLE = "unreadable folder"
 _SIGNED_WITHIN = 1 << 15  # bytes from either end of a file
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # as some network drives answer
+_LOCK_PATIENCE = 0.2  # seconds, in which filelock clears away the marker of a killed run
+_LOCK_POLL = 0.005  # seconds between two tries
 
 
 def suffix_of(path: PathLike) -> str:
@@ -83,7 +91,8 @@ def walk(folder: PathLike, deep: bool = True) -> Iterator[tuple[str, str]]:
         among_copies |= not is_top and any(each.name == COPIES_MARK for each in entries)
         for each in entries:
             if each.name.startswith("."):
-                yield from [(each.path, "hidden")] * (each.name != COPIES_MARK)
+                if each.name not in (COPIES_MARK, RECEIPTS_FILE):
+                    yield each.path, "hidden"
             elif not _is_folder(each):
                 is_copy = among_copies or each.name.endswith((MISTAKES_SUFFIX, REVIEW_SUFFIX))
                 yield each.path, "marked by us" if is_copy and is_signed(each.path) else ""
@@ -139,31 +148,65 @@ def _beside(target: Path, ending: str) -> Path:
 
 
 @contextlib.contextmanager
-def locked(target: Path, name: PathLike) -> Iterator[None]:
-    """Keep other runs from a resolved path, whose folder is made. Messages call it `name`."""
+def locked(target: Path, name: PathLike, patience: float = _LOCK_PATIENCE) -> Iterator[None]:
+    """Keep other runs from a resolved path, whose folder is made. Messages call it `name`.
+
+    `patience` is how many seconds to wait for another run.
+    """
+    with contextlib.ExitStack() as stack:
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_lock(target, patience))
+        except TimeoutError:
+            raise ValueError(f"{name}: another run is writing it") from None
+        except OSError as error:
+            raise ValueError(f"{name}: cannot be written: {error.strerror}") from None
+        yield
+
+
+@contextlib.contextmanager
+def _lock(target: Path, patience: float) -> Iterator[None]:
     import filelock
 
-    lock = filelock.FileLock(path := _beside(target, ".lock"), blocking=False, thread_local=False)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists():  # filelock would take a folder that refuses the file for a busy one
-            path.touch()
-        lock.acquire()
-    except filelock.Timeout:
-        raise ValueError(f"{name}: another run is writing it") from None
-    except OSError as error:
-        raise ValueError(f"{name}: cannot be written: {error.strerror}") from None
-    try:
-        yield
-    finally:
+    def remove_file() -> None:
         with contextlib.suppress(OSError):  # on Windows, releasing removes it
             path.unlink()
-        lock.release()
+
+    path = _beside(target, ".lock")
+    options: dict[str, Any] = {
+        "timeout": patience,
+        "poll_interval": _LOCK_POLL,
+        "thread_local": False,
+    }
+    with contextlib.ExitStack() as stack:
+        try:
+            # filelock's own fallback knows only one of the three errors, and prints a warning.
+            stack.enter_context(filelock.FileLock(path, fallback_to_soft=False, **options))
+            stack.callback(remove_file)
+        except TimeoutError:
+            tempfile.TemporaryFile(
+                dir=path.parent
+            ).close()  # a folder that takes no file looks busy
+            raise
+        except OSError as error:
+            if error.errno not in _NO_FLOCK:
+                raise
+            remove_file()
+            stack.enter_context(filelock.SoftFileLock(_beside(target, ".busy"), **options))
+        yield
 
 
 def create_like(path: Path, target: Path) -> None:
     """Make an empty file that nobody can read who cannot read `target`, if that exists."""
     path.touch(stat.S_IMODE(target.stat().st_mode) | 0o600 if target.exists() else 0o666)
+
+
+class GuardedPath(os.PathLike[str]):
+    """A path that has a say in whether and how `atomically` replaces its file."""
+
+    @abc.abstractmethod
+    def receive(self, draft: Path, target: Path) -> None:
+        """Move the finished draft to the resolved path, or raise `ValueError`."""
 
 
 @contextlib.contextmanager
@@ -182,6 +225,9 @@ def atomically(path: PathLike) -> Iterator[Path]:
             yield draft
             with contextlib.suppress(OSError):  # a new file, or a file system without modes
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            draft.replace(target)
+            if isinstance(path, GuardedPath):
+                path.receive(draft, target)
+            else:
+                draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -1,22 +1,130 @@
-"""The check that every command makes before it starts: writing its outputs will lose nothing."""
+"""A command's outputs, and the check that writing them will lose nothing.
+
+An output replaces only what the same kind of run wrote and nobody has changed since. A command
+names each of its files with `Command.output`, hands them all to `check_outputs` before it starts,
+and then passes them to any writer in place of a path.
+"""
 
 from __future__ import annotations
 
 import codecs
+import functools
+import itertools
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import overload
 
 from taylorboost.storage.files import (
     MEDIA_SUFFIXES,
     MISTAKES_SUFFIX,
+    GuardedPath,
     PathLike,
     is_signed,
     resolved,
     suffix_of,
 )
 from taylorboost.storage.modelfile import holds_model
+from taylorboost.storage.receipts import (
+    LIVE,
+    Receipts,
+    content_digest,
+    name_digest,
+    read_receipts,
+    receipted,
+)
+
+
+@dataclass(unsafe_hash=True)
+class Output(GuardedPath):
+    """A path that knows who writes it, and leaves a receipt when it is written."""
+
+    path: str
+    writer: str
+    """The kind of run: a command and the option that names the file, such as "track --draw"."""
+    overwrite: bool = field(default=False, repr=False, compare=False)
+    """Whether it may replace anyone's file. Live rows stay all the same."""
+
+    def __post_init__(self) -> None:
+        self._state_at_start = _state(resolved(self))
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return self.path
+
+    def beside(self, path: PathLike, role: str) -> Output:
+        """A further file that the same run writes, such as its "review"."""
+        return Output(os.fspath(path), f"{self.writer} ({role})", self.overwrite)
+
+    def obstacle(self, receipts_in: Callable[[Path], Receipts] = read_receipts) -> str | None:
+        """Why the file that is there must stay, if it must.
+
+        For many outputs, pass a cached `read_receipts`.
+        """
+        if not (target := resolved(self)).is_file():
+            return None
+        own = receipts_in(target.parent).get(name_digest(target.name), [])
+        if own and own[-1].writer == LIVE:
+            return "it holds the rows of a live run, which are never replaced; choose another name"
+        if self.overwrite:
+            return None
+        digest = content_digest(target) if own else None
+        writers = [receipt.writer for receipt in own if receipt.content_digest == digest]
+        if self.writer in writers:
+            return None
+        if writers:
+            cause = f"it was written by {writers[-1]}, not by {self.writer}"
+        elif own:
+            cause = "it has been changed since TaylorBoost wrote it"
+        else:
+            cause = "there is no record that TaylorBoost wrote it"
+        return f"{cause}; to replace it, add --overwrite"
+
+    def receive(self, draft: Path, target: Path) -> None:
+        if _state(target) not in (None, self._state_at_start) and self.obstacle():
+            names = (target.with_stem(f"{target.stem}.{number}") for number in itertools.count(2))
+            draft.replace(spare := next(name for name in names if not name.exists()))
+            raise ValueError(f"{self}: it was changed during this run, so the result is in {spare}")
+        with receipted(target, content_digest(draft), self.writer):
+            draft.replace(target)
+
+
+@dataclass(frozen=True)
+class Command:
+    """One run of a command, which names its outputs."""
+
+    name: str
+    """As a subcommand of `taylorboost`."""
+    overwrite: bool = False
+
+    @overload
+    def output(self, path: PathLike, option: str = "-o") -> Output: ...
+
+    @overload
+    def output(self, path: PathLike | None, option: str = "-o") -> Output | None: ...
+
+    def output(self, path: PathLike | None, option: str = "-o") -> Output | None:
+        """The file that an option names, or None if the option was not given."""
+        if not path:
+            return None
+        return Output(os.fspath(path), f"{self.name} {option}", self.overwrite)
+
+
+def protect_live_rows(path: PathLike) -> None:
+    """Note that a live run adds its rows to this file, so that no output ever replaces it."""
+    with receipted(resolved(path), "-", LIVE):
+        pass
+
+
+def _state(path: Path) -> tuple[int, int] | None:
+    """The size and time of a file; None if it is missing or empty."""
+    if not (path.is_file() and (status := path.stat()).st_size):
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def check_outputs(
@@ -27,13 +135,15 @@ def check_outputs(
     *,
     models: Iterable[PathLike | None] = (),
 ) -> None:
-    """Raise `ValueError` if an output would replace an input, another output or an original.
+    """Raise `ValueError` if an output would replace an input, another output or someone's work.
+
+    Each file is an `Output`, except one that a run adds to, such as a journal or live rows.
 
     Args:
         outputs: The tables that will be written. None is passed over, here and below.
         inputs: Every file that will be read.
         pictures: The pictures, plots and videos that will be written.
-        overwrite: Whether `pictures` may replace pictures and videos that we did not write.
+        overwrite: Whether `pictures` that are plain paths may replace ones without our signature.
         models: The model files that will be written.
     """
     outputs, pictures, models = (list(filter(None, each)) for each in (outputs, pictures, models))
@@ -54,7 +164,12 @@ def check_outputs(
             raise ValueError(f"{clash}: this is an input, and will not be overwritten")
     for path in outputs + models:
         _check_kind(path, is_model=path in models)
-    for path in () if overwrite else pictures:
+    receipts_in = functools.cache(read_receipts)
+    for path in outputs + pictures + models:
+        holds_something = _state(resolved(path)) is not None
+        if holds_something and isinstance(path, Output) and (why := path.obstacle(receipts_in)):
+            raise ValueError(f"{path}: {why}")
+    for path in () if overwrite else [each for each in pictures if not isinstance(each, Output)]:
         target = resolved(path)
         is_media = {suffix_of(path), suffix_of(target)} & MEDIA_SUFFIXES
         if is_media and target.is_file() and target.stat().st_size and not is_signed(target):
@@ -76,12 +191,12 @@ def identity(path: PathLike) -> object:
 
 
 def _check_kind(path: PathLike, is_model: bool) -> None:
-    """A table replaces only text, and a model only a model."""
+    """Even with `--overwrite`, a table replaces only text, and a model only a model."""
     if os.fspath(path).endswith(MISTAKES_SUFFIX):
         return
     if {suffix_of(path), suffix_of(target := resolved(path))} & MEDIA_SUFFIXES:
         raise ValueError(f"{path}: this is the name of a picture or video, not of results")
-    if not (target.is_file() and target.stat().st_size):
+    if not _state(target):
         return
     if not (holds_model if is_model else _holds_text)(target):
         kind = "a model" if is_model else "text"

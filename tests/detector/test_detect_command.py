@@ -92,7 +92,7 @@ def test_a_bad_file_gets_one_line(tmp_path, content, cause):
     if content is not None:
         (tmp_path / "a.jpg").write_bytes(content)
     (kept := tmp_path / "out.csv").write_text("earlier")
-    assert refused(ran := run("detect", tmp_path / "a.jpg", "-o", kept), cause)
+    assert refused(ran := run("detect", tmp_path / "a.jpg", "-o", kept, "--overwrite"), cause)
     assert len(ran.err.splitlines()) == 1
     assert kept.read_text() == "earlier"
     assert (

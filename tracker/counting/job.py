@@ -9,7 +9,7 @@ import logging
 import math
 import shlex
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from taylorboost.jobs import cli
 from taylorboost.jobs.progress import progress
@@ -18,8 +18,8 @@ from taylorboost.media.display import Display, has_display
 from taylorboost.media.images import Image
 from taylorboost.media.playback import late_output
 from taylorboost.media.video import Frame
-from taylorboost.storage.files import IMAGE_SUFFIXES, suffix_of
-from taylorboost.storage.outputs import check_outputs
+from taylorboost.storage.files import IMAGE_SUFFIXES, PathLike, suffix_of
+from taylorboost.storage.outputs import Command, check_outputs
 from taylorboost.storage.records import csv_line
 from tracker.counting.counter import Counter, Event
 from tracker.counting.drawing import draw_counts
@@ -41,12 +41,12 @@ class Request:
     """What the command was asked for, under the names of its options."""
 
     source: str
-    output: str | None = None
-    occupancy: str | None = None
+    output: PathLike | None = None
+    occupancy: PathLike | None = None
     layout: str | None = None
-    save_layout: str | None = None
-    draw: str | None = None
-    plot: str | None = None
+    save_layout: PathLike | None = None
+    draw: PathLike | None = None
+    plot: PathLike | None = None
     show: bool = False
     overwrite: bool = False
     give_up: float = math.inf
@@ -57,12 +57,13 @@ def count(request: Request, options: TrackingOptions, layout: Layout, style: str
     """Count in a clip, stream or camera. An empty layout is drawn with the mouse."""
     detector = options.load(request.threads)
     feed = Feed(request.source, request.give_up, detector.threads)
-    _check(request, feed, options)
+    _check(request)
     window = cli.window(request.show)
     if not any(layout[:2]) and not has_display():
         raise ValueError("give a --line, a --zone or a --layout: there is no display to draw on")
     frames: Iterator[Frame] = iter(feed if feed.can_wait else LiveSource(feed, has_backlog=True))
     first = next(frames)
+    request = _with_outputs(request, feed, options)  # only now is a stream known to be live
     clock = _Clock(feed.is_live)
     if not any(layout[:2]):
         layout = _drawn(first.image)
@@ -125,18 +126,32 @@ def count(request: Request, options: TrackingOptions, layout: Layout, style: str
         raise ending
 
 
-def _check(request: Request, feed: Feed, options: TrackingOptions) -> None:
+def _check(request: Request) -> None:
     if not request.give_up >= 0:
         raise ValueError(f"--give-up is a number of seconds from 0, not {request.give_up}")
     if request.plot and suffix_of(request.plot) not in IMAGE_SUFFIXES | {".svg", ".pdf"}:
         raise ValueError(f"{request.plot}: give the plot a suffix such as .png, .svg or .pdf")
+
+
+def _with_outputs(request: Request, feed: Feed, options: TrackingOptions) -> Request:
+    """With each file as a checked `Output`, except live rows, which replace nothing."""
+    command = Command("live count" if feed.is_live else "count", request.overwrite)
+    request = replace(
+        request,
+        save_layout=command.output(request.save_layout, "--save-layout"),
+        draw=command.output(request.draw, "--draw"),
+        plot=command.output(request.plot, "--plot"),
+    )
+    if not feed.is_live:
+        occupancy = command.output(request.occupancy, "--occupancy")
+        request = replace(request, output=command.output(request.output), occupancy=occupancy)
     inputs = [request.source, request.layout, *options.model_files]
     check_outputs(
         [request.output, request.occupancy, request.save_layout],
         [*inputs, *(feed.clip.files if feed.clip else ())],
         [request.draw, request.plot],
-        request.overwrite,
     )
+    return request
 
 
 def _drawn(image: Image) -> Layout:
@@ -162,7 +177,7 @@ class _Clock:
 
 @contextlib.contextmanager
 def _occupancy_rows(
-    path: str | None, clock: _Clock
+    path: PathLike | None, clock: _Clock
 ) -> Iterator[Callable[[Moment, dict[str, int]], None]]:
     """A row whenever the number of objects in a zone changes."""
     if not path:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from taylorboost.jobs.cli import printable
 from taylorboost.storage.files import PathLike, atomically, locked, resolved
+from taylorboost.storage.outputs import protect_live_rows
 from taylorboost.storage.records import Record, csv_line
 from tracker.counting.counter import Counter, Event, directions
 
@@ -62,6 +63,7 @@ def rows_to(
                 path = stack.enter_context(atomically(path))
             elif has_rows or not Path(path).exists():
                 stack.enter_context(locked(resolved(path), path))
+                protect_live_rows(path)
             opened = Path(path).open("a", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
             file = stack.enter_context(opened)
         if heading and not has_rows:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from taylorboost.media.plots import figure, plain
 from taylorboost.media.video import Clip
-from taylorboost.storage.files import VIDEO_SUFFIXES, files_in, natural_order
+from taylorboost.storage.files import VIDEO_SUFFIXES, PathLike, files_in, natural_order
 from taylorboost.vision.boxes import Boxes, around, centres, pixels_under
 from tracker.evaluation.truth import IOU_THRESHOLDS, Score, check_length, find_truth, read_truth
 from tracker.single.run import truth_at
@@ -176,7 +176,7 @@ def overall(results: Sequence[Result]) -> dict[str, float]:
     }
 
 
-def plot(path: str, results: dict[str, dict[str, Result]]) -> None:
+def plot(path: PathLike, results: dict[str, dict[str, Result]]) -> None:
     """Each learner's success curve, and the first learner's error by frame on each clip."""
     clips = next(iter(results.values()))
     columns = min(len(clips) + 1, 4)

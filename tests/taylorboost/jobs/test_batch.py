@@ -41,7 +41,8 @@ def batch(failures=None, settings=""):
         write_image(task.drawn, read_image(task.path), signed=True)
         return [{"number": number}]
 
-    plan = make_plan(Request(["in"], "out.json", "copies"), Takes.PICTURES, [Path("model")])
+    request = Request(["in"], "out.json", "copies")
+    plan = make_plan("detect", request, Takes.PICTURES, [Path("model")])
     run_batch(plan, job, json_lines, settings)
     return done
 
@@ -61,7 +62,7 @@ def test_what_failed_or_changed_or_lost_its_copy_is_done_again():
     write_image("in/3.png", texture(21, 30))
     assert batch() == [0, 1, 3, 4]
     assert written() == [0, 1, 2, 3, 4]
-    assert sorted(map(str, Path().iterdir())) == ["copies", "in", "model", "out.json"]
+    assert sorted(map(str, Path().glob("[!.]*"))) == ["copies", "in", "model", "out.json"]
 
 
 def test_half_a_task_in_the_journal_is_dropped():
@@ -108,7 +109,9 @@ def test_a_second_run_on_one_output_is_refused():
         assert refused(run("detect", "in", "-o", "in/../out.json"), "another run")
         return [{"number": 7}]
 
-    run_batch(make_plan(Request(["in/0.png"], "out.json"), Takes.PICTURES), job, json_lines, "")
+    run_batch(
+        make_plan("detect", Request(["in/0.png"], "out.json"), Takes.PICTURES), job, json_lines, ""
+    )
     assert written() == [7]
     with atomically("a.txt"), pytest.raises(ValueError, match="another run"):
         write_lines([], "a.txt")

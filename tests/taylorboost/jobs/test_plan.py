@@ -193,7 +193,7 @@ def test_no_input_changes_and_success_leaves_every_output(seed):
     if ran.status == 0:
         table = Path(request.output).resolve().read_text() if request.output else ran.out
         assert {line.split(",")[0] for line in table.splitlines()[1:]} == set(read)
-        tasks = make_plan(request, Takes.PICTURES_AND_VIDEOS).tasks
+        tasks = make_plan("detect", request, Takes.PICTURES_AND_VIDEOS).tasks
         copies = [Path(copy).resolve() for task in tasks for copy in task.copies]
         kinds = bool(request.draw) + bool(request.blur)
         reviews = bool(request.blur) * sum(name.endswith(".mp4") for name in set(read))
