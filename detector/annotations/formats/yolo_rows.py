@@ -37,6 +37,10 @@ _AMBIGUOUS = (
     "its {} numbers may be an outline, or a box with keypoints or other columns; say which in"
     " data.yaml, with `task: segment` or `task: detect`"
 )
+_JOINED = (
+    "it seems to be several boxes without a line break; if it is an outline, say so in data.yaml,"
+    " with `task: segment`"
+)
 
 
 class Shape(enum.Enum):
@@ -60,7 +64,7 @@ class Layout:
         self._is_stated = stated is not None
         self._shape = stated or (_shape_of(sample) if long else Shape.BOX)
         self._has_rectangles = bool(long) and all(map(_is_rectangle, sample))
-        self._has_few_long_rows = len(long) < _SOME * len(rows)
+        self._lacks_line_breaks = bool(long) and _share(sample, _are_joined_boxes) >= _MOST
         self._has_odd_column = bool(rows) and _share(rows, lambda row: len(row) % 2 == 1) >= _SOME
         ends = [row[-1] for row in long if len(row) % 2 == 0]
         self._all_end_like_tracks = all(end >= 1 and end.is_integer() for end in ends)
@@ -87,8 +91,10 @@ class Layout:
         """The row without its score and track number."""
         if self._has_rectangles and _is_rectangle(values):
             return values[:_RECTANGLE_VALUES]
-        if self._has_few_long_rows and not self._is_stated and _are_joined_boxes(values):
-            raise ValueError("it may be an outline, or several boxes without a line break")
+        if _is_closed(values):
+            return values
+        if self._lacks_line_breaks and not self._is_stated:
+            raise ValueError(_JOINED)
         if len(values) % 2:
             if not (self._has_odd_column or _is_track_number(values[-1])):
                 raise ValueError("an outline's x or y is missing")
@@ -106,7 +112,7 @@ class Layout:
 
 def _shape_of(rows: Sequence[Values]) -> Shape | None:
     """What long rows begin with, or None where that stays ambiguous."""
-    if all(map(_is_rectangle, rows)):
+    if all(map(_is_rectangle, rows)) or _share(rows, _is_closed) >= _MOST:
         return Shape.OUTLINE
     if all(map(_has_score_and_track, rows)) or all(map(_has_visibility_flags, rows)):
         return Shape.BOX
@@ -152,6 +158,12 @@ def _is_rectangle(values: Values) -> bool:
         return False  # it has a fifth corner
     first, second, third, fourth = np.reshape(values[:_RECTANGLE_VALUES], (4, 2))
     return bool(np.abs(first + third - second - fourth).max() <= _CORNER_SLACK)
+
+
+def _is_closed(values: Values) -> bool:
+    """Whether the row ends in its first corner, as Roboflow's outlines do."""
+    is_long_enough = len(values) >= _RECTANGLE_VALUES and len(values) % 2 == 0
+    return is_long_enough and values[:2] == values[-2:]
 
 
 def _has_score_and_track(values: Values) -> bool:
@@ -227,6 +239,11 @@ def _crosses_itself(values: Values) -> bool:
 
 
 def _are_joined_boxes(values: Values) -> bool:
-    """Without a line break, the next row's class becomes a last digit of this row's height."""
-    starts = range(0, len(values), _BOX_VALUES)
-    return len(values) % _BOX_VALUES == 0 and all(_is_box_in_picture(values[n:]) for n in starts)
+    """Without a line break, the next row's class follows a height, or becomes its last digit."""
+    step = _BOX_VALUES + 1
+    has_classes = all(value.is_integer() for value in values[_BOX_VALUES::step])
+    if not (has_classes and len(values) % step == _BOX_VALUES):
+        step = _BOX_VALUES
+        if len(values) % step:
+            return False
+    return all(_is_box_in_picture(values[start:]) for start in range(0, len(values), step))

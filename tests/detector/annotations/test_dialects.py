@@ -76,6 +76,10 @@ def test_yolo_boxes_and_outlines_may_be_mixed(read):
     assert [each[2:] for each in found] == list(map(tuple, BOXES))
 
 
+def test_a_closed_outline_is_not_ambiguous(read):
+    assert read({"1.txt": "0 0.4 0.4 0.6 0.4 0.6 0.6 0.3 0.7 0.4 0.4"})[0][2:] == (60, 40, 60, 30)
+
+
 def test_ambiguous_yolo_rows_are_refused_until_the_settings_say(read):
     files = {"1.txt": "0 0.4 0.4 0.6 0.4 0.6 0.6 0.3 0.7"}
     with pytest.raises(ValueError, match=r"1\.txt, line 1: its 8 numbers may be an outline"):
@@ -85,7 +89,13 @@ def test_ambiguous_yolo_rows_are_refused_until_the_settings_say(read):
 
 
 @pytest.mark.parametrize(
-    "row", ["0 0.5 0.5 0.2 0.2 1.57", "0 0.3 0.3 0.2 0.20 0.7 0.7 0.1 0.1"], ids=["angle", "joined"]
+    "row",
+    [
+        "0 0.5 0.5 0.2 0.2 1.57",
+        "0 0.3 0.3 0.2 0.20 0.7 0.7 0.1 0.1",
+        "0 0.3 0.3 0.2 0.2 0 0.7 0.7 0.1 0.1 0 0.5 0.5 0.1 0.1",
+    ],
+    ids=["angle", "joined", "joined by spaces"],
 )
 def test_a_yolo_row_unlike_the_rest_costs_its_picture(read, row):
     found = read({"1.txt": yolo(map(centred, [*BOXES, *BOXES + 1])), "2.txt": row})
