@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "clips", metavar="CLIPS", help="in the OTB, VOT or GOT-10k layout, or videos"
     )
-    cli.add_loss(parser)
+    cli.add_loss(parser, default=None)
     parser.add_argument(
         "--compare",
         nargs="?",
@@ -72,13 +72,15 @@ def run(args: argparse.Namespace) -> None:
     from tracker.single.classifier import WEIGHTINGS
     from tracker.single.tracker import Tracker
 
+    if args.compare == "learners" and (args.loss or args.order):
+        raise ValueError("--compare runs the paper's five learners: leave out --loss and --order")
     tasks = find_tasks(Path(args.clips))
     inputs = (str(p) for task in tasks for p in (task.clip, task.truth, *frame_files(task.clip)))
     command = Command("evaluate-tracker", args.overwrite)
     table, curves = command.output(args.output), command.output(args.plot, "--plot")
     check_outputs([table], inputs, [curves])
-    own = {"loss": args.loss, "order": args.order}
-    settings: dict[str, dict[str, Any]] = {args.loss: own}
+    own = {"loss": args.loss or cli.DEFAULT_LOSS, "order": args.order}
+    settings: dict[str, dict[str, Any]] = {own["loss"]: own}
     if args.compare == "learners":
         settings = {name: {"loss": name} for name in PAPER_LEARNERS}
     elif args.compare:

@@ -28,12 +28,37 @@ log = logging.getLogger(__name__)
 Settings = TypeVar("Settings")
 
 COMPILING = "Compiling for this processor, which happens only once..."
+DEFAULT_LOSS = "laplace"
 _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 _M_ARENA_MAX = -8  # as in glibc's malloc.h
 _PACKAGES = ("taylorboost", "detector", "tracker", "recognizer", "scripts", "__main__")
 
 
+class _StoreOnce(argparse.Action):
+    """As argparse's own "store", which would keep the last of several values in silence."""
+
+    has_value = False
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        if self.has_value and values != getattr(namespace, self.dest):
+            parser.error(f"{option_string} takes one value, but was given more than once")
+        self.has_value = True
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
+    """For one command line."""
+
+    def __init__(self, program: str | None, description: str | None) -> None:
+        super().__init__(program, description=description)
+        self.register("action", None, _StoreOnce)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {printable(message)} (see --help)\n")
 
@@ -218,10 +243,10 @@ def window(show: bool) -> Any:
     return Display()
 
 
-def add_loss(parser: argparse.ArgumentParser) -> None:
+def add_loss(parser: argparse.ArgumentParser, default: str | None = DEFAULT_LOSS) -> None:
     parser.add_argument(
         "--loss",
-        default="laplace",
+        default=default,
         help="laplace (default), cboost, canonical-logistic, logistic, exponential or tangent; "
         "or AdaBoost, GentleBoost, GradientBoost, LogitBoost or TangentBoost",
     )
