@@ -31,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tracker.counting.job import Request, count
+    from tracker.counting.job import count
+    from tracker.counting.request import Request
 
     layout = chosen_layout(args.layout, args.line, args.zone)
     request, options = cli.settings(Request, args), cli.settings(TrackingOptions, args)

@@ -31,12 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from taylorboost.media.camera import Feed, LiveSource, is_camera
     from taylorboost.media.display import Display
+    from taylorboost.media.player import Player
+    from taylorboost.media.sources import is_camera
+    from taylorboost.media.video import Clip, Watch
     from tracker.view.live_view import LiveView
 
     layout = chosen_layout(args.layout, args.line, args.zone)
-    source = LiveSource(Feed(args.source, patience=0 if is_camera(args.source) else math.inf))
+    source = Player(Clip(args.source, watch=Watch(0 if is_camera(args.source) else math.inf)))
     options = cli.settings(TrackingOptions, args)
     LiveView(source, Display(), options, args.threads, args.save_to, layout).run()
 

@@ -19,7 +19,7 @@ Sink = Callable[[Frame, Callable[[Image], object]], None]
 
 @contextlib.contextmanager
 def marked_output(
-    clip: Clip | None, path: PathLike | None, window: Display | None = None
+    clip: Clip, path: PathLike | None, window: Display | None = None
 ) -> Iterator[Sink]:
     """Gives `emit(frame, mark)`, which marks a copy of the frame only if something shows it."""
     started = functools.cache(time.monotonic)  # with the first frame, which may come late
@@ -39,10 +39,10 @@ def marked_output(
 class LateOutput:
     """For marks that are known only some frames later. A stream's frames wait; a file is reread."""
 
-    def __init__(self, clip: Clip | None, sink: Sink | None) -> None:
+    def __init__(self, clip: Clip, sink: Sink | None) -> None:
         self._sink, self._waiting = sink, deque[Frame]()
-        is_file = sink and clip and not clip.is_stream
-        self._again = iter(Clip(clip.source, clip.threads)) if clip and is_file else None
+        is_file = sink and not clip.is_stream
+        self._again = iter(Clip(clip.source, clip.threads)) if is_file else None
 
     def expect(self, frame: Frame) -> None:
         """Call it with each frame as it is first read."""
@@ -59,8 +59,8 @@ class LateOutput:
 
 @contextlib.contextmanager
 def late_output(
-    clip: Clip | None, path: PathLike | None, window: Display | None = None
+    clip: Clip, path: PathLike | None, window: Display | None = None
 ) -> Iterator[LateOutput]:
-    """As `marked_output`. The clip is None for a camera."""
+    """As `marked_output`."""
     with marked_output(clip, path, window) as sink:
         yield LateOutput(clip, sink if path or window else None)

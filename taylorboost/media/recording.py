@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import logging
+import time
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
 import cv2
 import numpy as np
 
+from taylorboost.media.decoding import Colours, open_container
 from taylorboost.media.pixels import Image
 from taylorboost.media.sound import Sound
-from taylorboost.media.video import DEFAULT_RATE, Clip, Colours
-from taylorboost.storage.files import SIGNATURE, PathLike, atomically, resolved, suffix_of
+from taylorboost.media.video import DEFAULT_RATE, Clip
+from taylorboost.storage.files import (
+    SIGNATURE,
+    PathLike,
+    atomically,
+    create_like,
+    resolved,
+    suffix_of,
+)
+from taylorboost.storage.interrupts import uninterrupted
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +54,22 @@ _CODEC_OPTIONS = {
 _MATRICES = {1: "itu709", 2: "itu601", 5: "itu601", 6: "itu601", 9: "bt2020"}
 """PyAV's name for each tag that a copy keeps. Untagged video was read as BT.601."""
 _TICK = Fraction(1, 90_000)
+_LIVE_AVI_RATE = Fraction(120)  # AVI has a fixed rate, which must not be below the camera's
+_LIVE_TITLE = "Live recording"
+_LIVE_OPTIONS = {  # a video in pieces of a second plays also when its end was never written
+    "movflags": "+empty_moov+default_base_moof",
+    "frag_duration": "1000000",
+    "cluster_time_limit": "1000",
+    "flush_packets": "1",
+}
 
 
 class _Writer:
-    def __init__(self, output: Any, kind: _Kind, like: Clip | None) -> None:
+    def __init__(self, output: Any, kind: _Kind, like: Clip | None, is_live: bool) -> None:
         self._output, self._kind, self._like = output, kind, like
         rate = like.rate if like else DEFAULT_RATE
+        if is_live and kind.container == "avi":
+            rate = _LIVE_AVI_RATE
         self.stream = output.add_stream(kind.codec, rate=rate, options=_CODEC_OPTIONS[kind.codec])
         self._tick = 1 / rate if kind.container == "avi" else _TICK  # AVI has only a fixed rate
         self._threads = like.threads if like else 0
@@ -71,7 +94,7 @@ class _Writer:
         codec.colorspace = matrix if matrix in _MATRICES else Colours().matrix
         codec.color_primaries, codec.color_trc = primaries, transfer
 
-    def write(self, image: Image, time: float) -> None:
+    def write(self, image: Image, seconds: float) -> None:
         if self.last_tick < 0:
             self._start(image.shape[1::-1])
         if image.shape[1::-1] != self._size:
@@ -84,11 +107,11 @@ class _Writer:
             dst_colorspace=av.video.reformatter.Colorspace[_MATRICES[self.stream.colorspace]],
             threads=self._threads,
         )
-        frame.pts = self.last_tick = max(round(time / self._tick), self.last_tick + 1)
+        frame.pts = self.last_tick = max(round(seconds / self._tick), self.last_tick + 1)
         frame.time_base = self._tick
         self._output.mux(self.stream.encode(frame))
         if self.sound:
-            self.sound.write_until(time)
+            self.sound.write_until(seconds)
 
     def finish(self, whole: bool) -> None:
         self._output.mux(self.stream.encode())
@@ -98,40 +121,93 @@ class _Writer:
 
 @contextlib.contextmanager
 def recording(
-    path: PathLike, like: Clip | None = None, signed: bool = False
+    path: PathLike, like: Clip | None = None, signed: bool = False, is_live: bool = False
 ) -> Iterator[Callable[[Image, float], None]]:
     """Gives `write(image, seconds)`.
 
     After Ctrl-C or an error, the frames so far are kept and play, unless that would replace a file.
 
+    A live recording cannot be made again. It grows under a name that holds the date, where it
+    outlasts a kill or a full disk, and takes `path` at its end. It replaces no file, and no
+    recording replaces it: the earlier one gets a dated name.
+
     Args:
         path: Its suffix chooses the format.
         like: Gives the rate, the colours, the pixels' shape and the sound, but no metadata.
-        signed: Whether a later command may replace the video.
+        signed: Whether later runs pass it over among their inputs.
+        is_live: Whether to treat it as live, even if `like` is not.
     """
     if not (kind := _KINDS.get(suffix_of(path))):
         raise ValueError(f"{path}: give the video one of the suffixes {', '.join(_KINDS)}")
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def writer() -> _Writer:
+            live = is_live or bool(like and like.is_live)
+            return stack.enter_context(_writing(path, kind, like, signed, live))
+
+        if not (like and like.is_stream):  # of which only the first frame tells whether it is live
+            writer()
+        yield lambda image, seconds: writer().write(image, seconds)
+        writer()
+
+
+@contextlib.contextmanager
+def _writing(
+    path: PathLike, kind: _Kind, like: Clip | None, signed: bool, is_live: bool
+) -> Iterator[_Writer]:
     stopped: BaseException | None = None
-    with atomically(path) as draft, contextlib.ExitStack() as stack:
-        options = {"movflags": "+faststart"} if kind.container in ("mp4", "mov") else {}
-        output = stack.enter_context(av.open(str(draft), "w", kind.container, options=options))
-        writer = _Writer(output, kind, like)
-        if signed:  # MP4 keeps a comment behind its long index, but a handler's name before it
-            output.metadata["comment"] = writer.stream.metadata["handler_name"] = SIGNATURE
-        if like and not like.files and not like.is_stream:
-            source = stack.enter_context(like.open())
-            if getattr(source.streams.best("audio"), "codec_context", None):
-                writer.sound = Sound(source, output, kind.sound_codec, like)
-            elif source.streams.audio:
-                log.warning("%s: its sound cannot be decoded, so its copy is silent", like.name)
-        try:
-            yield writer.write
-        except BaseException as error:
-            if writer.last_tick < 0 or resolved(path).exists():
-                raise
-            stopped = error
-        if writer.last_tick < 0:
-            raise ValueError(f"{path}: there was no frame to write")
-        writer.finish(whole=stopped is None)
+    target = resolved(path)
+    with contextlib.ExitStack() as closing, atomically(path) as draft:
+        file = _dated(target, time.time()) if is_live and draft.is_file() else draft
+        if file != draft:
+            create_like(file, target)
+        with contextlib.ExitStack() as stack:
+            options = {"movflags": "+faststart"} if kind.container in ("mp4", "mov") else {}
+            options = _LIVE_OPTIONS if is_live else options
+            output = av.open(str(file), "w", kind.container, container_options=options)
+            writer = _Writer(stack.enter_context(output), kind, like, is_live)
+            if is_live:
+                output.metadata["title"] = _LIVE_TITLE
+            if signed:  # MP4 keeps a comment behind its long index, but a handler's name before it
+                output.metadata["comment"] = writer.stream.metadata["handler_name"] = SIGNATURE
+            if like and not like.files and not like.is_stream:
+                writer.sound = _sound_of(stack.enter_context(like.open()), output, kind, like)
+            try:
+                yield writer
+            except BaseException as error:
+                if writer.last_tick < 0 or (target.exists() and not is_live):
+                    raise
+                stopped = error
+            closing.enter_context(uninterrupted())
+            if writer.last_tick < 0:
+                raise ValueError(f"{path}: there was no frame to write")
+            writer.finish(whole=stopped is None)
+        if target.is_file() and (is_live or _is_live_recording(target)):
+            target.rename(earlier := _dated(target, target.stat().st_mtime))
+            log.info("The earlier %s is kept as %s", path, earlier.name)
+        if file != draft:
+            file.replace(draft)
     if stopped:
         raise stopped
+
+
+def _sound_of(source: Any, output: Any, kind: _Kind, like: Clip) -> Sound | None:
+    if getattr(source.streams.best("audio"), "codec_context", None):
+        return Sound(source, output, kind.sound_codec, like)
+    if source.streams.audio:
+        log.warning("%s: its sound cannot be decoded, so its copy is silent", like.name)
+    return None
+
+
+def _dated(target: Path, when: float) -> Path:
+    """An unused name beside the target, with the date and time of `when` or soon after."""
+    stamps = (time.strftime("%Y%m%d-%H%M%S", time.localtime(when + n)) for n in itertools.count())
+    paths = (target.with_stem(f"{target.stem}.{stamp}") for stamp in stamps)
+    return next(path for path in paths if not path.exists())
+
+
+def _is_live_recording(path: Path) -> bool:
+    with contextlib.suppress(av.FFmpegError), open_container(str(path)) as container:
+        return container.metadata.get("title") == _LIVE_TITLE
+    return False

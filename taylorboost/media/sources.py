@@ -20,6 +20,10 @@ def is_stream(source: PathLike) -> bool:
     return "://" in os.fspath(source)
 
 
+def is_camera(source: PathLike) -> bool:
+    return os.fspath(source).isdecimal() or os.fspath(source).startswith("/dev/video")
+
+
 def without_passwords(text: str) -> str:
     """Text that may hold a stream's URL, made fit for messages and results."""
     return _PASSWORD.sub(r"\1\2***", text) if is_stream(text) else text

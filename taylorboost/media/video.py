@@ -1,49 +1,41 @@
-"""Reading clips: video files, folders of frames and streams, upright and with true timestamps."""
+"""Reading clips: video files, folders of frames, streams and cameras, upright and truly timed."""
 
 from __future__ import annotations
 
 import configparser
+import contextlib
+import itertools
 from collections.abc import Generator, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import av
 import numpy as np
-import PIL.Image
 
 from taylorboost.jobs.progress import progress
+from taylorboost.media.decoding import Colours, Decoder, Frame, open_container, video_stream
 from taylorboost.media.images import check_size, read_image
-from taylorboost.media.orientation import Turn, turn_of_matrix
-from taylorboost.media.pixels import Image, from_pillow, to_bgr
-from taylorboost.media.sources import frame_files, is_stream, without_passwords
+from taylorboost.media.sources import frame_files, is_camera, is_stream, without_passwords
 from taylorboost.storage.files import PathLike, require_file
 from taylorboost.storage.tables import read_text, to_number
 
+if TYPE_CHECKING:
+    from taylorboost.media.streams.feed import Feed
+    from taylorboost.media.streams.timing import Position
+
 DEFAULT_RATE = Fraction(30)
-_STREAM_TIMEOUT = 10.0
 _LONGEST_GAP, _LONGEST_STEP_BACK = 10.0, 0.1  # seconds, as in the ffmpeg command
+_HELD_BACK = 1.0  # seconds of frames that a decoder may give only after an outage
 
 
-class Frame(NamedTuple):
-    image: Image
-    number: int
-    """From 0."""
-    time: float
-    """Seconds after the first frame."""
+class Watch(NamedTuple):
+    """For a command that watches a source for days. With it, a number stands for a camera."""
 
-    @property
-    def stamp(self) -> dict[str, float]:
-        """Its place in the clip, as results state it."""
-        return {"frame": self.number, "time": round(self.time, 4)}
-
-
-class Colours(NamedTuple):
-    """A video's tags, in the numbers of ITU-T H.273."""
-
-    matrix: int = 6  # BT.601
-    primaries: int = 2  # unspecified
-    transfer: int = 2
+    patience: float
+    """For how many seconds to try to reconnect to a source that has worked."""
+    after: Position | None = None
+    """Where an earlier run stopped."""
 
 
 class Timeline:
@@ -73,62 +65,110 @@ class Clip:
     """Iterate for its frames, of which only one is in memory at a time.
 
     A clip that is damaged or cut short gives the frames that exist; `require_whole` then says so.
-    `start`, `pixel_aspect`, `colours` and `is_live` are known once a frame has been read.
+    `start`, `pixel_aspect`, `colours` and `feed` are known once a frame has been read.
     """
 
-    def __init__(self, source: PathLike, threads: int = 1) -> None:
-        self.source, self.threads = source, threads
+    def __init__(self, source: PathLike, threads: int = 1, watch: Watch | None = None) -> None:
+        self.source, self.threads, self._watch = source, threads, watch
         self.name, self.is_stream = without_passwords(str(source)), is_stream(source)
+        if watch and is_camera(source):
+            self.name, self.is_stream = f"camera {source}", True
         self._damage = ""
         self.rate, self.start, self.colours = DEFAULT_RATE, 0.0, Colours()
         self.pixel_aspect = 1.0
         """An upright pixel's width over its height."""
         self.length: int | None = None
-        self.format, self.is_live = "", False
-        """FFmpeg's name for its container, and whether it is a stream with no end in sight."""
+        self.feed: Feed | None = None
+        """Of a camera, or of a stream with no end in sight."""
         self.files: tuple[str, ...] = ()
+        if self.is_stream:
+            return
         if Path(source).is_dir():
             self.files, self.rate = frame_files(source), _sequence_rate(Path(source))
             self.length = len(self.files)
             if not self.files:
                 raise ValueError(f"{source}: the folder holds no pictures")
-        elif not self.is_stream:
+        else:
             with self.open() as container:
-                self._describe(container.streams.best("video"))
+                self._describe(video_stream(container))
+
+    @property
+    def is_live(self) -> bool:
+        return self.feed is not None
 
     def open(self) -> Any:
-        """A new PyAV container, which has a video stream."""
-        container: Any
-        try:
-            if self.is_stream:
-                container = av.open(str(self.source), timeout=_STREAM_TIMEOUT)
-            else:  # absolute, or FFmpeg would take a name with a colon for a protocol
-                container = _open_file(str(require_file(self.source).absolute()))
-        except av.FFmpegError as error:
-            raise ValueError(
-                f"{self.name}: cannot be opened as a video: {error.strerror}"
-            ) from None
-        is_text = container.format.name == "tty"  # which FFmpeg would play as a scrolling screen
-        if is_text or not getattr(container.streams.best("video"), "codec_context", None):
-            container.close()
-            raise ValueError(f"{self.name}: holds no video that can be decoded")
+        """A new PyAV container of a video file, which has a video stream."""
+        # Absolute, or FFmpeg would take a name with a colon for a protocol.
+        path = str(require_file(self.source).absolute())
+        with self._opening():
+            video_stream(container := open_container(path))
         return container
+
+    @contextlib.contextmanager
+    def _opening(self) -> Iterator[None]:
+        try:
+            yield
+        except (av.FFmpegError, ValueError) as error:
+            cause = error.strerror if isinstance(error, av.FFmpegError) else error
+            raise ValueError(f"{self.name}: cannot be opened as a video: {cause}") from None
 
     def _describe(self, stream: Any) -> None:
         check_size(stream.width, stream.height)
         self.rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
         self.length = stream.frames or None
-        self.format = stream.container.format.name
-        has_size = self.format != "hls" and (stream.container.size or 0) > 0
-        self.is_live = self.is_stream and not (has_size or stream.container.duration)
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Generator[Frame]:
+        return (frame for frame in self._frames_and_outages() if frame)
+
+    def spans(self) -> Iterator[Iterator[Frame]]:
+        """Its frames, in runs without an outage. A run ends as soon as the outage is noticed."""
+        last = -np.inf
+
+        def noting_time(frames: Iterator[Any]) -> Iterator[Frame]:
+            nonlocal last
+            for frame in frames:
+                last = frame.time
+                yield frame
+
+        for has_frames, frames in itertools.groupby(self._frames_and_outages(), key=bool):
+            if has_frames:
+                yield noting_time(itertools.dropwhile(lambda f: f.time < last + _HELD_BACK, frames))
+
+    def _frames_and_outages(self) -> Iterator[Frame | None]:
         self._damage = ""
         if self.files:
             yield from self._read_files()
+        elif self.is_stream:
+            yield from self._read_stream()
+        else:
+            with self.open() as container:
+                yield from self._decode(container)
+
+    def _read_stream(self) -> Iterator[Frame | None]:
+        from taylorboost.media.streams.connection import Dialler  # files need no network
+        from taylorboost.media.streams.feed import Feed
+        from taylorboost.media.streams.timing import Timing
+
+        patience, after = self._watch or (None, None)
+        dialler = Dialler(str(self.source), self.threads, patience or 0.0)
+        with self._opening():
+            connection = dialler.connect(Timing(after).since)
+        if not connection.is_live:
+            with connection:
+                yield from self._decode(connection.container)
+                try:
+                    connection.check()
+                except ValueError as error:
+                    self._damage = f"cut short, because {error}"
             return
-        with self.open() as container:
-            yield from self._decode(container, container.streams.best("video"))
+        self.feed = feed = Feed(self.name, dialler, connection, patience, after)
+        for frame in feed:
+            if feed.decoder:
+                self.pixel_aspect, self.colours = feed.decoder.pixel_aspect, feed.decoder.colours
+            yield frame
+        if not feed.decoder:
+            raise ValueError(f"{self.name}: {feed.problem or 'no frame could be decoded'}")
+        self._damage = feed.problem
 
     def _read_files(self) -> Iterator[Frame]:
         """A picture that cannot be read leaves a gap, so that later frames keep their numbers."""
@@ -144,10 +184,10 @@ class Clip:
         if len(problems) == len(self.files):
             self.require_whole()
 
-    def _decode(self, container: Any, stream: Any) -> Iterator[Frame]:
-        self._describe(stream)
-        stream.thread_type, stream.thread_count = "AUTO", self.threads
-        converter, timeline = av.video.reformatter.VideoReformatter(), Timeline(container)
+    def _decode(self, container: Any) -> Iterator[Frame]:
+        self._describe(stream := video_stream(container))
+        decoder = Decoder(stream.codec_context, self.threads, stream.sample_aspect_ratio)
+        timeline = Timeline(container)
         count, packets, time, step, problem = 0, 0, -np.inf, float(1 / self.rate), ""
         is_avi = container.format.name == "avi"
         try:
@@ -159,14 +199,16 @@ class Clip:
                     problem = "some of its data is damaged"
                     continue
                 for frame in frames:
+                    image = decoder.image(frame)
                     if not count:
-                        self.start, turn = frame.time or 0.0, self._learn_from(frame, stream)
+                        self.start = frame.time or 0.0
+                        self.pixel_aspect, self.colours = decoder.pixel_aspect, decoder.colours
                     # AVI states only when each packet is due, and a frame shows as it comes out.
                     tick = frame.dts if is_avi else frame.pts
                     seconds = None if tick is None else float(tick * stream.time_base)
                     stated = timeline.place(seconds, step)
                     time = stated if stated > time else time + step
-                    yield Frame(turn.apply(self._pixels(frame, converter)), count, time)
+                    yield Frame(image, count, time)
                     count += 1
         except av.FFmpegError as error:
             problem = error.strerror or "it cannot be read"
@@ -176,33 +218,6 @@ class Clip:
             problem = "it ends before its stated length"
         if problem:
             self._damage = f"cut short: only {count} frames could be read, because {problem}"
-
-    def _learn_from(self, frame: Any, stream: Any) -> Turn:
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        turn = turn_of_matrix(np.frombuffer(matrix, np.int32).tolist()) if matrix else Turn()
-        aspect = float(stream.sample_aspect_ratio or 1)
-        aspect = aspect if 1 / 4 <= aspect <= 4 else 1.0  # any other is a damaged tag
-        self.pixel_aspect = 1 / aspect if turn.swaps_axes else aspect
-        has_matrix = not (frame.format.is_rgb or frame.format.has_palette)
-        self.colours = Colours(
-            frame.colorspace if has_matrix else Colours().matrix,
-            frame.color_primaries,
-            frame.color_trc,
-        )
-        return turn
-
-    def _pixels(self, frame: Any, converter: Any) -> Image:
-        def in_format(name: str) -> np.ndarray:
-            return converter.reformat(frame, format=name, threads=self.threads).to_ndarray()
-
-        check_size(frame.width, frame.height)
-        parts = frame.format.components
-        if any(part.is_alpha for part in parts):
-            return from_pillow(PIL.Image.fromarray(in_format("rgba")))
-        # Colour video of 10 or 12 bits fills its range; instruments' data often does not.
-        if len(parts) == 1 and parts[0].bits > 8:
-            return to_bgr(in_format("gray16le"))
-        return to_bgr(in_format("bgr48le" if parts[0].bits > 12 else "bgr24"))
 
     def require_whole(self) -> None:
         if self._damage:
@@ -223,13 +238,6 @@ class Clip:
             return time + 2 / self.rate < self.length / (stream.average_rate or self.rate)
         hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "0:0:0").split(":"))
         return self.start + time + 0.5 + 2 / self.rate < 3600 * hours + 60 * minutes + seconds
-
-
-def _open_file(path: str) -> Any:
-    try:
-        return av.open(path)
-    except UnicodeDecodeError:  # a camera's Latin-1 tag; only the PyAVs that mind have this option
-        return av.open(path, metadata_errors="ignore")
 
 
 def _sequence_rate(folder: Path) -> Fraction:

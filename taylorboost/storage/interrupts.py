@@ -22,7 +22,7 @@ class _State:
     asked_at: float = -math.inf  # when the last signal that counted came
     shields: int = 0  # how many `uninterrupted` blocks are open
     is_pending: bool = False  # whether a signal waits for the end of those blocks
-    is_live: bool = False  # whether a live source has been opened
+    live_sources: int = 0  # how many `signal_ends_source` blocks are open
 
 
 _state = _State()
@@ -40,7 +40,7 @@ def handle_signals() -> None:
 def _on_signal(*_: object) -> None:
     if time.monotonic() - _state.asked_at < _GRACE:
         return
-    ends_live_source = _state.is_live and not is_stop_asked()
+    ends_live_source = _state.live_sources > 0 and not is_stop_asked()
     _state.asked_at = time.monotonic()
     if ends_live_source:
         return
@@ -54,12 +54,18 @@ def is_stop_asked() -> bool:
     return _state.asked_at > -math.inf
 
 
-def stop_at_end_of_source() -> None:
+@contextlib.contextmanager
+def signal_ends_source() -> Iterator[None]:
     """Let the first signal raise nothing: the caller watches `is_stop_asked` and ends its frames.
 
     Ctrl-C is the usual end of a live run, so the command then finishes as at the end of a file.
     """
-    _state.is_live = True
+    state = _state
+    state.live_sources += 1
+    try:
+        yield
+    finally:
+        state.live_sources -= 1
 
 
 @contextlib.contextmanager

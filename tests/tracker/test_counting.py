@@ -119,6 +119,8 @@ def test_the_command_and_a_saved_layout_at_another_size(tmp_path):
         (("--line", "5,5,5,5"), "two different points"),
         (("--line", "5,5,nan,5"), "two different points"),
         (("--zone", "0,0,5,5,9,9"), "corners of an area"),
+        (("--zone", "0,0,640,0,0,360,640,360"), "crosses itself"),
+        (("--zone", "0,0,640,0,320,180,0,360,640,360"), "crosses itself"),
         (("--line", "a=0,0,9,9", "--zone", "a=0,0,9,0,9,9"), "are called 'a'"),
         (("--line", "900,0,900,50"), "outside the frame"),
         (("--line", "0.5,0,0.5,1"), "in pixels"),
@@ -129,3 +131,28 @@ def test_the_command_and_a_saved_layout_at_another_size(tmp_path):
 )
 def test_bad_options_name_their_cause(options, cause):
     assert refused(run("count", CROWD, *options), cause)
+
+
+@pytest.mark.parametrize(
+    "corners",
+    [
+        (0, 0, 9, 0, 9, 0, 9, 9, 0, 0),  # a corner twice, and closed by hand
+        (0, 0, 9, 0, 9, 9, 5, 2, 0, 9),
+        (0, 0, 9, 0, 9, 9, 0, 9, 0, 0, 3, 3, 3, 6, 6, 6, 6, 3, 3, 3),  # with a hole
+    ],
+)
+def test_an_outline_may_touch_itself(corners):
+    assert list(Counter(zones=[corners]).occupancy) == ["zone 1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"lines": {"door": [1, 0, 1, 9], "door": [5, 0, 5, 9]}}', "are called 'door'"),
+        ('{"lines": {"a": [1, 0, 1, 9]}, "Lines": {"b": [5, 0, 5, 9]}}', "twice"),
+        ('[["lines", [[1, 0, 1, 9]]]]', "a layout is JSON with"),
+    ],
+)
+def test_nothing_in_a_layout_is_dropped_in_silence(tmp_path, text, cause):
+    (tmp_path / "a.json").write_text(text)
+    assert refused(run("count", CROWD, "--layout", tmp_path / "a.json"), cause)

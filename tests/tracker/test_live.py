@@ -11,12 +11,13 @@ from types import SimpleNamespace
 import numpy as np
 import PIL.ImageGrab
 import pytest
-from helpers import CROWD, PHOTO, ROOT, refused, run
+from helpers import CROWD, PHOTO, ROOT, refused, run, write_clip
+from servers import files_in, numbered, serving
 
-from taylorboost.media.camera import Feed, LiveSource
 from taylorboost.media.images import read_image
+from taylorboost.media.player import Player
 from taylorboost.media.recording import recording
-from taylorboost.media.video import Clip
+from taylorboost.media.video import Clip, Watch
 from taylorboost.vision.drawing import colour_of
 from tracker.counting.drawing import LINE_COLOUR
 from tracker.counting.layout import read_layout
@@ -176,18 +177,28 @@ def test_lines_and_zones_are_drawn_named_and_saved(desktop):
 def test_no_camera_and_no_display(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
-    assert refused(run("live", 57), "camera 57 cannot be opened")
+    assert refused(run("live", 57), "camera 57: cannot be opened")
     assert refused(run("live", CROWD), "no display")
     assert refused(run("count", CROWD), "give a --line")
     assert refused(run("detect", PHOTO, "--show"), "no display")
 
 
 def test_a_slow_reader_gets_only_the_newest_frames():
-    with LiveSource(Feed(str(CROWD))) as source:
+    with Player(Clip(CROWD)) as source:
         until(lambda: source.has_ended)
         assert source.take(0).number == 119
         with pytest.raises(EOFError):
             source.take(0)
+
+
+def test_recorded_hls_plays_at_its_own_speed(tmp_path):
+    write_clip(tmp_path / "a.m3u8", numbered(0, 12), gop_size=4)
+    with serving(files_in(tmp_path)) as url:
+        began = time.monotonic()
+        with Player(Clip(f"{url}/a.m3u8")) as source:
+            until(lambda: source.has_ended)
+    assert source.take(0).time == pytest.approx(1.1)
+    assert time.monotonic() - began > 1
 
 
 def test_an_unplugged_camera(monkeypatch):
@@ -195,8 +206,8 @@ def test_an_unplugged_camera(monkeypatch):
     camera = SimpleNamespace(isOpened=lambda: True, read=lambda: next(frames), release=lambda: None)
     monkeypatch.setattr("cv2.VideoCapture", lambda _: camera)
     with (
-        pytest.raises(ValueError, match="camera 0 stopped giving pictures"),
-        LiveSource(Feed("0", patience=0)) as source,
+        pytest.raises(ValueError, match="camera 0: it stopped giving pictures"),
+        Player(Clip("0", watch=Watch(0))) as source,
     ):
         while True:
             source.take(1)

@@ -1,106 +1,154 @@
-"""Streams from a server on this machine, which the tests start themselves."""
+"""The commands on live sources."""
 
-import contextlib
-import http.server
-import io
+import csv
+import functools
 import itertools
 import json
+import os
+import signal
 import threading
+import time
 
-import av
 import numpy as np
 import pytest
-from helpers import CROWD, refused, run, write_clip
+from helpers import CROWD, refused, run
+from servers import Answer, LivePlaylist, encoded, motion_jpeg, numbered, serving
 
-from taylorboost.media.camera import Feed, LiveSource
+from taylorboost.media import video
+from taylorboost.media.streams import feed, hls
 from taylorboost.media.video import Clip
+from tracker.counting.plot import History
+
+DOOR, ROOM = ("--line", "320,0,320,360"), ("--zone", "0,0,640,0,640,360,0,360")
 
 
-@contextlib.contextmanager
-def serving(answer):
-    """`answer(path, visit)` gives the body and its stated length, or None if there is none."""
-    visits = itertools.count()
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            body, length = answer(self.path, next(visits))
-            self.send_response(200 if body else 503)
-            if length:
-                self.send_header("Content-Length", str(length))
-            self.end_headers()
-            with contextlib.suppress(OSError):
-                self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+@pytest.fixture(scope="module")
+def walk():
+    """Three faces, of which two cross the door in the middle of these frames."""
+    return [frame.image for frame in Clip(CROWD)][45:85]
 
 
-def greys(start, stop):
-    """Frames that show their numbers, as eight black or white stripes."""
-    bits = np.unpackbits(np.arange(start, stop, dtype=np.uint8)[:, None], axis=1)
-    return [np.tile(255 * row.repeat(4)[:, None], (32, 1, 3)) for row in bits]
+def rows_of(path):
+    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
 
 
-def levels(frames):
-    return [int(np.packbits(frame.image[16, 2::4, 0] > 128)[0]) for frame in frames]
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
 
 
-def test_a_live_stream_reconnects_and_its_rows_are_added_as_they_happen(tmp_path):
-    images = [frame.image for frame in Clip(CROWD)][40:90]
-    body, rows, so_far = write_clip(tmp_path / "a.ts", images).read_bytes(), tmp_path / "a.json", []
+def test_an_outage_ends_the_stays_while_it_lasts_and_counting_goes_on(walk, tmp_path, monkeypatch):
+    monkeypatch.setattr(feed, "OUTAGE", 0.5)
+    monkeypatch.setattr(video, "_HELD_BACK", 0.05)
+    events, now, body, during = tmp_path / "e.csv", tmp_path / "now.csv", encoded(walk[:12]), []
 
-    def answer(_, visit):
-        so_far.append(len(rows.read_text().splitlines()))
-        return body if visit in (0, 2) else b"", None
-
-    rows.write_text('{"event": "earlier"}\n')
-    with serving(answer) as url:
-        ran = run("count", f"{url}/a.ts", "--line", "320,0,320,360", "-o", rows, "--give-up", 2)
-        assert refused(run("count", f"{url}/a.ts", "--line", "9,0,9,9"), "cannot be opened")
-    assert ran.status == 1
-    assert "is back" in ran.err
-    assert so_far[:2] == [1, 3]
-    events = [json.loads(line) for line in rows.read_text().splitlines()[1:]]
-    assert len(events) >= 4
-    assert events[-1]["time"] > 5 > events[0]["time"]
-    assert events[-1]["clock"] > events[0]["clock"]
-
-
-def test_a_file_on_a_server_ends_and_goes_on_where_it_broke(tmp_path):
-    body = write_clip(tmp_path / "a.mkv", greys(0, 40), gop_size=1).read_bytes()
-    with serving(lambda _, visit: (body if visit else body[: -len(body) // 3], len(body))) as url:
-        frames = list(Feed(f"{url}/a.mkv", patience=20))
-    assert levels(frames) == [frame.number for frame in frames] == list(range(40))
-    assert [frame.time for frame in frames] == pytest.approx(np.arange(40) / 10)
-
-
-def test_hls_plays_at_its_own_speed(tmp_path):
-    write_clip(tmp_path / "a.m3u8", greys(0, 12), gop_size=4)
-    taken = []
-
-    def answer(path, _):
-        return (body := (tmp_path / path[1:]).read_bytes()), len(body)
+    def answer(request):
+        if request.visit == 1:
+            until(lambda: len(rows_of(now)) > 1)
+            during.extend([len(rows_of(events)), rows_of(now)[-1]["objects"]])
+            time.sleep(2)
+        return Answer(body) if request.visit < 2 else Answer(b"", status=503)
 
     with serving(answer) as url:
-        source = LiveSource(Feed(f"{url}/a.m3u8"), has_backlog=True)
-        for frame in source:
-            taken.append((frame, source.has_ended))
-    assert levels(frame for frame, _ in taken) == list(range(12))
-    assert not taken[1][1]  # unpaced, all would have been read by then
+        ran = run("count", url, *ROOM, "-o", events, "--occupancy", now, "--give-up", 0.5)
+        assert refused(run("count", url, *ROOM), "answers 503")
+    assert refused(ran, "answers 503")
+    assert "is back" in ran.err and "no frames from" in ran.err
+    assert during == [3, "0"]
+    assert [row["objects"] for row in rows_of(now)] == ["3", "0", "3", "0"]
+    stays = rows_of(events)
+    assert [float(row["seconds"]) for row in stays] == pytest.approx([1.2] * 6, abs=0.01)
+    assert len({row["id"] for row in stays}) == 6
+    assert float(stays[-1]["time"]) > 2 and stays[-1]["clock"] > stays[0]["clock"]
 
 
-def test_motion_jpeg_is_timed_by_the_clock():
-    with av.open(body := io.BytesIO(), "w", "mpjpeg") as container:
-        stream = container.add_stream("mjpeg", 25, width=32, height=32, pix_fmt="yuvj420p")
-        for image in greys(0, 5) * 60:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
-    with serving(lambda *_: (body.getvalue(), None)) as url:
-        feed = Feed(url)
-        assert levels(itertools.islice(feed, 8)) == [0, 1, 2, 3, 4, 0, 1, 2]
-    assert feed.is_live
-    assert not feed.has_clock
+@pytest.mark.parametrize("name", ["e.csv", "e.json"])
+def test_runs_add_their_rows_and_can_be_told_apart(walk, tmp_path, name):
+    path, body = tmp_path / name, encoded(walk)
+    with serving(lambda _: Answer(body)) as url:
+        run("count", url, *DOOR, "-o", path, "--give-up", 0)
+        path.write_text(path.read_text().rstrip())  # as an editor may save it
+        run("count", url, *DOOR, "-o", path, "--give-up", 0)
+        assert refused(run("count", url, *DOOR, "-o", path, "--format", "text"), "other rows")
+    lines = path.read_text().splitlines()
+    runs = [r["run"] for r in (rows_of(path) if name == "e.csv" else map(json.loads, lines))]
+    assert len(runs) == 4
+    assert runs[0] == runs[1] != runs[2] == runs[3]
+
+
+def interrupting(images, count):
+    """An endless camera, and Ctrl-C after so many frames."""
+    for number, image in enumerate(itertools.cycle(images)):
+        if number == count:
+            os.kill(os.getpid(), signal.SIGINT)
+        yield image
+
+
+def test_a_second_signal_loses_neither_the_recording_nor_the_plot(walk, tmp_path, monkeypatch):
+    plot = History.plot
+
+    def interrupted_plot(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        plot(*arguments)
+
+    monkeypatch.setattr(History, "plot", interrupted_plot)
+    outputs = "-o", tmp_path / "e.csv", "--draw", tmp_path / "v.mp4", "--plot", tmp_path / "p.png"
+    with serving(lambda _: motion_jpeg(interrupting(walk[:1], 20), 0.03)) as url:
+        ran = run("count", url, *ROOM, *outputs)
+    assert (ran.status, len(rows_of(tmp_path / "e.csv"))) == (130, 3)
+    assert "3 stays" in ran.err
+    assert len(list(Clip(tmp_path / "v.mp4"))) >= 10
+    assert (tmp_path / "p.png").stat().st_size > 1000
+
+
+@pytest.mark.parametrize("command", [["detect"], ["multi"], ["track", "--box", "1,1,20,20"]])
+def test_ctrl_c_ends_a_live_run_with_its_rows_and_a_copy_of_true_speed(tmp_path, command):
+    rows, copy, sent = tmp_path / "a.json", tmp_path / "a.mp4", []
+    with serving(lambda _: motion_jpeg(interrupting(numbered(0, 9), 6), 0.15, sent)) as url:
+        assert run(*command, url, "-o", rows, "--draw", copy).status == 130
+    times = [json.loads(line)["time"] for line in rows.read_text().splitlines()]
+    assert len(times) >= 5
+    assert times[4] == pytest.approx(sent[4] - sent[0], abs=0.3)  # and not 4 / 25
+    assert [frame.time for frame in Clip(copy)] == pytest.approx(times, abs=2e-3)
+
+
+def test_a_restart_on_hls_doubles_no_row(walk, tmp_path, monkeypatch):
+    monkeypatch.setattr(hls, "_POLL", 0.02)
+    empty, events, is_over = np.zeros_like(walk[0]), tmp_path / "e.csv", threading.Event()
+    asked = []
+
+    @functools.cache
+    def segment(number):
+        """One second. The second that is asked for holds the crossings."""
+        asked.append(number)
+        return encoded(walk if number == asked[0] + 1 else [empty] * 40, 40 * number, rate=40)
+
+    playlist = LivePlaylist(segment, 1)
+
+    def answer(request):
+        """Each run sees one change of the playlist, and then its end."""
+        body = playlist(request).body
+        if request.path.endswith(".ts"):
+            is_over.set()
+        return Answer(
+            body + b"\n#EXT-X-ENDLIST" if is_over.is_set() and b"#EXTM3U" in body else body
+        )
+
+    with serving(answer) as url:
+        for _ in range(2):
+            is_over.clear()
+            assert run("count", f"{url}/a.m3u8", *DOOR, "-o", events).status == 0
+            assert len(rows_of(events)) == 2
+
+
+def test_a_recording_that_fills_the_disk_does_not_end_the_count(walk, tmp_path, monkeypatch):
+    def write(*_):
+        raise OSError(28, "No space left on device", "v.mp4")
+
+    monkeypatch.setattr("taylorboost.media.recording._Writer.write", write)
+    with serving(lambda _: Answer(encoded(walk))) as url:
+        ran = run("count", url, *DOOR, "--draw", tmp_path / "v.mp4", "--give-up", 0)
+    assert "v.mp4: No space left on device; counting goes on" in ran.err
+    assert "1 left, 1 right" in ran.out

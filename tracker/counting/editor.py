@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 
 import cv2
@@ -10,7 +9,8 @@ import numpy as np
 
 from taylorboost.media.display import Display
 from taylorboost.media.images import Image
-from taylorboost.vision.drawing import WHITE, draw_text, draw_trail
+from taylorboost.storage.interrupts import is_stop_asked
+from taylorboost.vision.drawing import RED, WHITE, draw_text, draw_trail
 from tracker.counting.counter import Counter
 from tracker.counting.drawing import draw_counts
 from tracker.counting.layout import Layout
@@ -30,6 +30,7 @@ class Editor:
         self._corners: list[tuple[int, int]] = []
         self._pressed: tuple[int, int] | None = None
         self._pointer = 0, 0
+        self._complaint = ""  # why the last corners make no zone
 
     def run(self) -> Layout:
         """Until Enter. Quitting acts as Ctrl-C does."""
@@ -38,11 +39,11 @@ class Editor:
         while True:
             self._window.show(self._picture())
             key = self._window.key(0.03)
-            if key == _ESCAPE or self._window.is_closed:
+            if key == _ESCAPE or self._window.is_closed or is_stop_asked():
                 raise KeyboardInterrupt
             if key in _ENTER:
                 self._close_zone()
-                if any((layout := self._layout())[:2]):
+                if any((layout := self._layout())[:2]) and not self._corners:
                     return layout
             elif key:
                 self._on_key(key)
@@ -51,8 +52,7 @@ class Editor:
         layout = Layout({}, {}, self._image.shape[1::-1])
         for kind, name, points in self._shapes:
             is_taken = name.strip() in layout.lines | layout.zones
-            with contextlib.suppress(ValueError):  # corners in a row
-                layout.add(kind, "" if is_taken else name, points)
+            layout.add(kind, "" if is_taken else name, points)
         return layout
 
     def _picture(self) -> Image:
@@ -62,10 +62,20 @@ class Editor:
         bottom = image.shape[0]
         for text in reversed(_HELP):
             bottom -= draw_text(image, text, 0, bottom)
+        if self._complaint and self._corners:
+            draw_text(image, self._complaint, 0, 0, RED)
         return image
 
     def _close_zone(self) -> None:
-        self._shapes += [("zone", "", self._corners)] * (len(self._corners) > 2)
+        """Corners that make no zone stay open, to be taken back."""
+        self._complaint = ""
+        if len(self._corners) > 2:
+            try:
+                Layout.of(zones={"zone": self._corners})
+            except ValueError as error:
+                self._complaint = str(error)
+                return
+            self._shapes.append(("zone", "", self._corners))
         self._corners = []
 
     def _on_mouse(self, event: int, x: int, y: int) -> None:

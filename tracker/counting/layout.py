@@ -29,8 +29,9 @@ class Layout(NamedTuple):
         """Each of `lines` and `zones` maps names to points, or lists points that get names."""
         layout = cls({}, {}, tuple(size) if size else None)
         for kind, shapes in (("line", lines), ("zone", zones)):
-            named = shapes.items() if isinstance(shapes, Mapping) else (("", s) for s in shapes)
-            for name, points in named:
+            if isinstance(shapes, Mapping):
+                shapes = _Pairs(shapes.items())
+            for name, points in shapes if isinstance(shapes, _Pairs) else (("", s) for s in shapes):
                 layout.add(kind, str(name), points)
         return layout
 
@@ -48,6 +49,8 @@ class Layout(NamedTuple):
             raise ValueError(
                 f"{name}: a zone is 3 to {MOST_POINTS:,} corners of an area, X1,Y1,X2,Y2,X3,Y3..."
             )
+        if kind == "zone" and _crosses_itself(points):
+            raise ValueError(f"{name}: its outline crosses itself; give the corners in turn")
         (self.lines if kind == "line" else self.zones)[name] = points
 
     def fitted(self, size: Sequence[int]) -> Layout:
@@ -85,12 +88,43 @@ def _is_area(points: Points) -> bool:
     return any(a * d != b * c for (a, b), (c, d) in itertools.pairwise(steps))
 
 
+def _crosses_itself(points: Points) -> bool:
+    """Whether two edges pass through each other. They may touch, as in a zone with a hole."""
+    import numpy as np
+
+    def turn(first: Any, second: Any) -> Any:
+        """The sign of the cross product of steps, which are complex numbers."""
+        return np.sign((np.conj(first) * second).imag)
+
+    corners = np.array([complex(*point) for point in points])
+    corners = corners[corners != np.roll(corners, 1)]
+    # A corner in the middle of a straight edge would hide a crossing at that very place.
+    corners = corners[turn(corners - np.roll(corners, 1), np.roll(corners, -1) - corners) != 0]
+    ends = np.roll(corners, -1)
+    for count, (start, end) in enumerate(zip(corners, ends)):
+        starts, stops, step = corners[:count], ends[:count], end - start
+        lie_across = turn(step, starts - start) * turn(step, stops - start) < 0
+        starts, steps = starts[lie_across], (stops - starts)[lie_across]
+        if (turn(steps, start - starts) * turn(steps, end - starts) < 0).any():
+            return True
+    return False
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """A JSON object with all its entries, where a dict would keep only the last of a name."""
+
+
 def read_layout(path: PathLike) -> Layout:
     from taylorboost.storage.tables import read_text
 
     text = read_text(path, _MOST_BYTES)
     try:
-        saved = {key.lower(): value for key, value in json.loads(text).items()}
+        entries = json.loads(text, object_pairs_hook=_Pairs)
+        if not isinstance(entries, _Pairs):
+            raise TypeError
+        saved = {key.lower(): value for key, value in entries}
+        if len(saved) < len(entries):
+            raise ValueError("it gives its lines, zones or size twice")
         if saved.get("size") and not (len(saved["size"]) == 2 and min(saved["size"]) > 0):
             raise ValueError("its size is not a width and a height")
         if not any((layout := Layout.of(**saved))[:2]):

@@ -4,23 +4,47 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+import logging
+import secrets
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from taylorboost.jobs.cli import printable
-from taylorboost.storage.files import PathLike, atomically, locked, resolved
+from taylorboost.storage.files import PathLike, atomically
 from taylorboost.storage.outputs import protect_live_rows
-from taylorboost.storage.records import Record, csv_line
+from taylorboost.storage.records import Record, appending, csv_line
 from tracker.counting.counter import Counter, Event, directions
 
-_COLUMNS = (*Event._fields, "clock")
-OCCUPANCY_HEADING = "zone,frame,time,objects,clock"
+if TYPE_CHECKING:
+    from taylorboost.media.streams.feed import Feed
+
+log = logging.getLogger(__name__)
+
+_TEXT_HEADING = "  frame      time  event  name         object           direction or length"
 
 
-class Style(NamedTuple):
-    heading: str | None
-    row: Callable[[Record], str]
+class Table(NamedTuple):
+    style: str
+    """"text", "json" or "csv"."""
+    columns: Sequence[str]
+    """Of CSV. A live run adds `run`."""
+
+
+EVENT_COLUMNS = (*Event._fields, "clock")
+OCCUPANCY = Table("csv", ("zone", "frame", "time", "objects", "clock"))
+
+
+class LiveStamps:
+    """What a live run adds to each row: the time of day, and a name for the run."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._run = f"{feed.time_of_day(0):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+    def at(self, seconds: float) -> Record:
+        clock = self._feed.time_of_day(seconds).isoformat(timespec="seconds")
+        return {"clock": clock, "run": self._run}
 
 
 def _text(row: Record) -> str:
@@ -29,52 +53,60 @@ def _text(row: Record) -> str:
     text = (
         f"{row['frame']:7} {row['time']:9.2f}  {row['event']:<5}  {where:<12} {who:<16} {what:<9}"
     )
-    return f"{text} {row.get('clock', '')}".rstrip()
+    return f"{text} {row.get('clock', '')}  {row.get('run', '')}".rstrip()
 
 
-STYLES = {
-    "text": Style(
-        "  frame      time  event  name         object           direction or length", _text
-    ),
-    "json": Style(None, json.dumps),
-    "csv": Style(",".join(_COLUMNS), lambda row: csv_line(map(row.get, _COLUMNS))),
-}
-
-
-def record_of(event: Event, clock: str | None) -> Record:
-    fields = (event._asdict() | {"clock": clock}).items()
+def record_of(event: Event) -> Record:
+    fields = event._asdict().items()
     return {k: round(v, 4) if isinstance(v, float) else v for k, v in fields if v is not None}
 
 
 @contextlib.contextmanager
 def rows_to(
-    path: PathLike | None, heading: str | None, is_live: bool
-) -> Iterator[Callable[[str], None]]:
-    """Gives `write(line)`, to a file or to standard output.
+    path: PathLike | None, table: Table, is_live: bool
+) -> Iterator[Callable[[Record], None]]:
+    """Gives `write(record)`, to a file or to standard output.
 
     A live run's rows cannot be made again, so each is added at once to what the file holds.
     """
-    with contextlib.ExitStack() as stack:
-        file, has_rows = None, False
-        if path:
-            if is_live and (has_rows := Path(path).is_file() and Path(path).stat().st_size > 0):
-                _require_alike(path, heading)
-            if not is_live:
-                path = stack.enter_context(atomically(path))
-            elif has_rows or not Path(path).exists():
-                stack.enter_context(locked(resolved(path), path))
-                protect_live_rows(path)
-            opened = Path(path).open("a", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
-            file = stack.enter_context(opened)
-        if heading and not has_rows:
-            print(heading, file=file, flush=True)
-        yield lambda line: print(line, file=file, flush=True)
-
-
-def _require_alike(path: PathLike, heading: str | None) -> None:
-    with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
-        if not file.readline(1000).startswith(heading or '{"event"'):
+    columns = [*table.columns, "run"] if is_live else table.columns
+    heading = {"text": _TEXT_HEADING, "json": "", "csv": csv_line(columns)}[table.style]
+    if path and is_live and (earlier := _first_line(path)):
+        start = csv_line(table.columns) if table.style == "csv" else heading or '{"event"'
+        if not earlier.startswith(start):
             raise ValueError(f"{path}: it holds other rows, and a live run adds to its file")
+        heading, columns = "", earlier.split(",")
+        if table.style == "csv" and "run" not in columns:
+            log.warning("%s: to tell runs apart, add a last column `run` to its heading", path)
+    forms: dict[str, Callable[[Record], str]] = {
+        "text": _text,
+        "json": json.dumps,
+        "csv": lambda record: csv_line(map(record.get, columns)),
+    }
+    with appending(path) if path and is_live else _lines_to(path) as write:
+        if path and is_live and Path(path).is_file():
+            protect_live_rows(path)
+        if heading:
+            write(heading)
+        yield lambda record: write(forms[table.style](record))
+
+
+def _first_line(path: PathLike) -> str:
+    """That is not blank."""
+    if not Path(path).is_file():
+        return ""
+    with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+        return next(filter(None, map(str.rstrip, file)), "")
+
+
+@contextlib.contextmanager
+def _lines_to(path: PathLike | None) -> Iterator[Callable[[str], None]]:
+    with contextlib.ExitStack() as stack:
+        file = None
+        if path:
+            draft = stack.enter_context(atomically(path))
+            file = stack.enter_context(draft.open("w", encoding="utf-8", errors="backslashreplace"))
+        yield lambda line: print(line, file=file, flush=True)
 
 
 def summary(counter: Counter) -> Iterator[str]:

@@ -22,6 +22,10 @@ from tracker.multiple.tracks import Track, Tracks
 
 DELAY = tuned.MOST_HIDDEN + tuned.LOOK_AHEAD + 10
 """The frames by which results come late."""
+LIVE_DELAY = 25
+"""Those by which a live source's do. Counts on the benchmark's clips gain little from more."""
+LIVE_SECONDS = 3.0
+"""The most that a live source's results come late, however few its frames."""
 _REACH = 8  # points of a path, to either side, that smooth it
 
 Point = tuple[int, float, float, float, float, float, bool]
@@ -43,19 +47,26 @@ def follow_clip(path: PathLike, tracker: MultiTracker) -> Iterator[Moment]:
 
 
 def follow_frames(
-    tracker: MultiTracker, frames: Iterable[Frame], clip: Clip | None = None, at_once: bool = False
+    tracker: MultiTracker,
+    frames: Iterable[Frame],
+    clip: Clip | None = None,
+    ids: Iterator[int] | None = None,
 ) -> Iterator[Moment]:
-    """As `follow_clip`, for frames of this clip. Those of a live one are not held back."""
-    hindsight, waiting = Hindsight(tracker), deque[tuple[int, float, tuple[int, ...]]]()
+    """As `follow_clip`, for frames of this clip. New tracks take their ids from `ids`, if given."""
+    hindsight, waiting = Hindsight(tracker, ids), deque[tuple[int, float, tuple[int, ...]]]()
 
     def dated(settled: list[Tracks]) -> Iterator[Moment]:
         return (Moment(*waiting.popleft(), tracks) for tracks in settled)
 
     try:
         for image, number, time in frames:
-            tracks = tracker.update(image, pixel_aspect=clip.pixel_aspect if clip else 1.0)
+            tracker.update(image, pixel_aspect=clip.pixel_aspect if clip else 1.0)
             waiting.append((number, time, image.shape[1::-1]))
-            yield from dated([tracks] if at_once or (clip and clip.is_live) else hindsight.add())
+            delay = DELAY
+            if clip and clip.is_live:
+                recent = sum(time - earlier < LIVE_SECONDS for _, earlier, _ in waiting)
+                delay = min(recent, LIVE_DELAY)
+            yield from dated(hindsight.add(delay))
     except KeyboardInterrupt:
         yield from dated(hindsight.finish())
         raise
@@ -68,14 +79,17 @@ class Hindsight:
     Both give the `Tracks` of the frames that are settled, in order.
     """
 
-    def __init__(self, tracker: MultiTracker) -> None:
+    def __init__(self, tracker: MultiTracker, ids: Iterator[int] | None = None) -> None:
         self._linker, self._roster = tracker.linker, Roster(tracker.linker.roster.method)
+        if ids:
+            self._roster.numbers = ids  # type: ignore[assignment]
         self._undecided: dict[Stretch, list[Point]] = {}
         self._replaced = weakref.WeakSet[Stretch]()
         self._paths: dict[Identity, list[Point]] = {}
         self._viewpoints: deque[tuple[int, Viewpoint]] = deque()
 
-    def add(self) -> list[Tracks]:
+    def add(self, delay: int = DELAY) -> list[Tracks]:
+        """The last `delay` frames stay open."""
         frame = self._linker.frame
         self._viewpoints.append((frame, self._linker.viewpoint))
         for each in self._linker.trajectories:
@@ -85,8 +99,8 @@ class Hindsight:
             elif each.tracker and each.is_carried and not each.missed:
                 sides = each.width, each.height
                 path.append((frame, each.x, each.y, *sides, each.tracker.confidence, False))
-        self._decide(frame - tuned.LOOK_AHEAD)
-        return list(self._settle(DELAY))
+        self._decide(frame - min(tuned.LOOK_AHEAD, delay // 2))
+        return list(self._settle(delay))
 
     def finish(self) -> list[Tracks]:
         self._decide(self._linker.frame + 1)

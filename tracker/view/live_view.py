@@ -18,10 +18,11 @@ import numpy as np
 from taylorboost.boosting.losses import LOSSES
 from taylorboost.compute import jit
 from taylorboost.jobs.cli import COMPILING
-from taylorboost.media.camera import LiveSource
 from taylorboost.media.display import QUIT_KEYS, Display
 from taylorboost.media.images import Image, write_image
+from taylorboost.media.player import Player
 from taylorboost.media.recording import recording
+from taylorboost.media.streams.feed import OUTAGE
 from taylorboost.media.video import Frame
 from taylorboost.vision.boxes import as_boxes
 from taylorboost.vision.drawing import RED, WHITE, draw_box, draw_heat, draw_text
@@ -47,7 +48,7 @@ class LiveView:
 
     def __init__(
         self,
-        source: LiveSource,
+        source: Player,
         window: Display,
         options: TrackingOptions,
         threads: int,
@@ -78,7 +79,7 @@ class LiveView:
                 while (key := self._step()) not in QUIT_KEYS:
                     self._on_key(key)
         except EOFError:
-            log.info("%s has ended", self._source.name)
+            log.info("%s has ended", self._source.clip.name)
         finally:
             jit.on_compile.remove(self._say_compiling)
 
@@ -111,9 +112,11 @@ class LiveView:
         if frame.image.shape != self._frame.image.shape:
             self._layout = self._layout.fitted(frame.image.shape[1::-1])
             self._clear()
+        elif self._source.clip.is_live and frame.time - self._frame.time > OUTAGE:
+            self._counter.finish()  # nobody is known again
         self._recorded += min(frame.time - self._frame.time, 1.0)  # a pause is cut out
         self._frame = frame
-        tracks = self._tracker.update(frame.image, pixel_aspect=self._source.pixel_aspect)
+        tracks = self._tracker.update(frame.image, pixel_aspect=self._source.clip.pixel_aspect)
         self._trails.add(tracks)
         self._counter.update(tracks, frame.time)
         self._pupil.watch(frame, tracks)
@@ -192,7 +195,8 @@ class LiveView:
             self._recorder.close()
             self._write = None
         elif key == "r":
-            self._write = self._recorder.enter_context(recording(self._new_path(".mp4")))
+            video = recording(self._new_path(".mp4"), is_live=True)
+            self._write = self._recorder.enter_context(video)
             self._recorded = 0.0
             self._write(self._marked(), 0.0)
 

@@ -117,3 +117,27 @@ def test_damaged_sound_becomes_silence_of_its_length(tmp_path):
     source.write_bytes(data)
     is_loud = loudness_by_tenth(copy_of(source)) > 0.1
     assert is_loud[:8].all() and not is_loud[9:12].any() and is_loud[13:20].all()
+
+
+def record(path, count, **options):
+    with recording(path, **options) as write:
+        for frame in range(count):
+            write(PICTURE, frame / 60)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "webm", "avi"])
+def test_a_live_recording_plays_before_it_is_closed(tmp_path, suffix):
+    with recording(path := tmp_path / f"a.{suffix}", is_live=True) as write:
+        for frame in range(180):
+            write(PICTURE, frame / 60)
+        [growing] = tmp_path.glob(f"a.*.{suffix}")  # which is what a kill leaves
+        assert len(list(Clip(growing))) > 60
+    assert list(tmp_path.iterdir()) == [path]
+    assert [frame.time for frame in Clip(path)] == pytest.approx(np.arange(180) / 60, abs=2e-3)
+
+
+def test_a_live_recording_replaces_nothing_and_is_never_replaced(tmp_path):
+    for count, is_live in ((1, False), (2, False), (3, True), (4, True), (5, False)):
+        record(tmp_path / "a.mp4", count, is_live=is_live)
+    assert sorted(len(list(Clip(path))) for path in tmp_path.iterdir()) == [2, 3, 4, 5]
+    assert len(list(Clip(tmp_path / "a.mp4"))) == 5

@@ -41,7 +41,7 @@ def test_a_signal_waits_for_the_end_of_an_uninterrupted_block():
 
 
 def test_a_signal_only_asks_a_live_source_to_end():
-    interrupts.stop_at_end_of_source()
-    assert not interrupts.is_stop_asked()
-    assert not is_interrupted_by(signal.SIGINT)
+    with interrupts.signal_ends_source():
+        assert not interrupts.is_stop_asked()
+        assert not is_interrupted_by(signal.SIGINT)
     assert interrupts.is_stop_asked()
