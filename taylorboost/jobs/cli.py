@@ -103,8 +103,8 @@ def main(
     for logger in map(logging.getLogger, _PACKAGES):
         logger.handlers, logger.propagate = [messages], False
         logger.setLevel(logging.INFO)
-    if getattr(args, "trust", None):
-        os.environ[TRUST_VARIABLE] = args.trust
+    if trust := vars(args).pop("trust", None):  # no command needs it among its settings
+        os.environ[TRUST_VARIABLE] = trust
     interrupts.handle_signals()
     try:
         _load_libraries()
