@@ -56,12 +56,16 @@ _MATRICES = {1: "itu709", 2: "itu601", 5: "itu601", 6: "itu601", 9: "bt2020"}
 _TICK = Fraction(1, 90_000)
 _LIVE_AVI_RATE = Fraction(120)  # AVI has a fixed rate, which must not be below the camera's
 _LIVE_TITLE = "Live recording"
-_LIVE_OPTIONS = {  # a video in pieces of a second plays also when its end was never written
-    "movflags": "+empty_moov+default_base_moof",
-    "frag_duration": "1000000",
-    "cluster_time_limit": "1000",
-    "flush_packets": "1",
+_IN_FRAGMENTS = {"movflags": "+empty_moov+default_base_moof", "frag_duration": "1000000"}
+_IN_CLUSTERS = {"cluster_time_limit": "1000"}
+_LIVE_OPTIONS = {
+    "mp4": _IN_FRAGMENTS,
+    "mov": _IN_FRAGMENTS,
+    "matroska": _IN_CLUSTERS,
+    "webm": _IN_CLUSTERS,
+    "avi": {},
 }
+"""For each container: pieces of a second, which play also when the end was never written."""
 
 
 class _Writer:
@@ -101,10 +105,11 @@ class _Writer:
             image = np.asarray(cv2.resize(image, self._size), np.uint8)
         if any(side % 2 for side in self._size):  # colour is stored for 2×2 pixels
             image = np.pad(image, [(0, side % 2) for side in image.shape[:2]] + [(0, 0)], "edge")
+        matrix = _MATRICES[self.stream.codec_context.colorspace]
         frame = self._converter.reformat(
             av.VideoFrame.from_ndarray(image, format="bgr24"),
             format="yuv420p",
-            dst_colorspace=av.video.reformatter.Colorspace[_MATRICES[self.stream.colorspace]],
+            dst_colorspace=av.video.reformatter.Colorspace[matrix],
             threads=self._threads,
         )
         frame.pts = self.last_tick = max(round(seconds / self._tick), self.last_tick + 1)
@@ -164,7 +169,8 @@ def _writing(
             create_like(file, target)
         with contextlib.ExitStack() as stack:
             options = {"movflags": "+faststart"} if kind.container in ("mp4", "mov") else {}
-            options = _LIVE_OPTIONS if is_live else options
+            if is_live:
+                options = _LIVE_OPTIONS[kind.container] | {"flush_packets": "1"}
             output = av.open(str(file), "w", kind.container, container_options=options)
             writer = _Writer(stack.enter_context(output), kind, like, is_live)
             if is_live:

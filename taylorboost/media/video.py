@@ -21,6 +21,7 @@ from taylorboost.storage.files import PathLike, require_file
 from taylorboost.storage.tables import read_text, to_number
 
 if TYPE_CHECKING:
+    from taylorboost.media.streams.connection import Connection
     from taylorboost.media.streams.feed import Feed
     from taylorboost.media.streams.timing import Position
 
@@ -113,7 +114,7 @@ class Clip:
             raise ValueError(f"{self.name}: cannot be opened as a video: {cause}") from None
 
     def _describe(self, stream: Any) -> None:
-        check_size(stream.width, stream.height)
+        check_size(stream.codec_context.width, stream.codec_context.height)
         self.rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
         self.length = stream.frames or None
 
@@ -122,7 +123,7 @@ class Clip:
 
     def spans(self) -> Iterator[Iterator[Frame]]:
         """Its frames, in runs without an outage. A run ends as soon as the outage is noticed."""
-        last = -np.inf
+        last = -np.inf  # frames just after it, which come when the outage is over, make no run
 
         def noting_time(frames: Iterator[Any]) -> Iterator[Frame]:
             nonlocal last
@@ -155,11 +156,7 @@ class Clip:
             connection = dialler.connect(Timing(after).since)
         if not connection.is_live:
             with connection:
-                yield from self._decode(connection.container)
-                try:
-                    connection.check()
-                except ValueError as error:
-                    self._damage = f"cut short, because {error}"
+                yield from self._read_remote_file(connection)
             return
         self.feed = feed = Feed(self.name, dialler, connection, patience, after)
         for frame in feed:
@@ -169,6 +166,18 @@ class Clip:
         if not feed.decoder:
             raise ValueError(f"{self.name}: {feed.problem or 'no frame could be decoded'}")
         self._damage = feed.problem
+
+    def _read_remote_file(self, connection: Connection) -> Iterator[Frame]:
+        try:
+            yield from self._decode(connection.container)
+        except ValueError:
+            with self._opening():
+                connection.check()  # which knows the true cause
+            raise
+        try:
+            connection.check()
+        except ValueError as error:
+            self._damage = f"cut short, because {error}"
 
     def _read_files(self) -> Iterator[Frame]:
         """A picture that cannot be read leaves a gap, so that later frames keep their numbers."""

@@ -101,7 +101,7 @@ def test_the_command_and_a_saved_layout_at_another_size(tmp_path):
     saved = json.loads(files["a.json"].read_text())
     halved = {
         "Lines": {"=door": np.divide(saved["lines"]["=door"], 2).tolist()},
-        "size": [320, 180],
+        "size": ["320", 180],
     }
     files["a.json"].write_text(json.dumps(halved), "utf-16")
     rows = csv.DictReader(
@@ -156,3 +156,7 @@ def test_an_outline_may_touch_itself(corners):
 def test_nothing_in_a_layout_is_dropped_in_silence(tmp_path, text, cause):
     (tmp_path / "a.json").write_text(text)
     assert refused(run("count", CROWD, "--layout", tmp_path / "a.json"), cause)
+
+
+def test_a_number_in_quotes_is_not_read_digit_by_digit():
+    assert Counter([("10", "20", "30", "40")]).layout.lines == {"line 1": ((10, 20), (30, 40))}

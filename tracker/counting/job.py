@@ -15,9 +15,7 @@ from taylorboost.storage.interrupts import uninterrupted
 from tracker.counting.bookmark import Bookmark
 from tracker.counting.editor import Editor
 from tracker.counting.layout import Layout
-from tracker.counting.report import (
-    summary,
-)
+from tracker.counting.report import summary
 from tracker.counting.request import Request
 from tracker.counting.tally import Tally
 from tracker.multiple.hindsight import follow_frames

@@ -76,11 +76,16 @@ class Layout(NamedTuple):
 def _points(given: Any) -> Points:
     """Empty unless they are pairs of finite numbers."""
     try:
-        flat = [float(v) for each in given for v in (each if hasattr(each, "__len__") else [each])]
+        flat = [float(v) for each in given for v in (each if _is_pair(each) else [each])]
     except (TypeError, ValueError):
         return ()
     is_sound = len(flat) % 2 == 0 and all(math.fabs(value) < 1e7 for value in flat)
     return tuple(zip(flat[::2], flat[1::2])) if is_sound and not isinstance(given, str) else ()
+
+
+def _is_pair(item: Any) -> bool:
+    """And not a single number, which may be in quotes."""
+    return hasattr(item, "__len__") and not isinstance(item, str)
 
 
 def _is_area(points: Points) -> bool:
@@ -125,8 +130,10 @@ def read_layout(path: PathLike) -> Layout:
         saved = {key.lower(): value for key, value in entries}
         if len(saved) < len(entries):
             raise ValueError("it gives its lines, zones or size twice")
-        if saved.get("size") and not (len(saved["size"]) == 2 and min(saved["size"]) > 0):
-            raise ValueError("its size is not a width and a height")
+        if saved.get("size"):
+            if len(sides := _points(saved["size"])) != 1 or min(sides[0]) < 1:
+                raise ValueError("its size is not a width and a height")
+            saved["size"] = tuple(map(round, sides[0]))
         if not any((layout := Layout.of(**saved))[:2]):
             raise ValueError("it has no line and no zone")
     except (TypeError, AttributeError, RecursionError):

@@ -24,6 +24,7 @@ from taylorboost.media.player import Player
 from taylorboost.media.recording import recording
 from taylorboost.media.streams.feed import OUTAGE
 from taylorboost.media.video import Frame
+from taylorboost.storage.interrupts import is_stop_asked
 from taylorboost.vision.boxes import as_boxes
 from taylorboost.vision.drawing import RED, WHITE, draw_box, draw_heat, draw_text
 from tracker.counting.counter import Counter
@@ -79,7 +80,8 @@ class LiveView:
                 while (key := self._step()) not in QUIT_KEYS:
                     self._on_key(key)
         except EOFError:
-            log.info("%s has ended", self._source.clip.name)
+            if not is_stop_asked():
+                log.info("%s has ended", self._source.clip.name)
         finally:
             jit.on_compile.remove(self._say_compiling)
 

@@ -103,7 +103,9 @@ class Receiver:
     def close(self) -> None:
         self.hang_up()
         with self._changed:
-            self._drop(len(self._waiting))
+            self._drop(sum(each.due < time.monotonic() for each in self._waiting))
+            self._waiting.clear()  # the rest has come ahead of its time, and is not missed
+            self._bytes = 0
             self._changed.notify_all()
         self._thread.join(timeout=1)
 

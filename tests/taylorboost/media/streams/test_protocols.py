@@ -92,12 +92,14 @@ def test_endless_bytes_without_a_picture_are_refused(monkeypatch):
 
 @pytest.mark.parametrize(
     ("form", "options"),
-    [("mpegts", {}), ("flv", {}), ("mp4", {"movflags": "empty_moov+frag_every_frame"})],
+    [
+        ("mpegts", {}),
+        ("flv", {"flvflags": "no_duration_filesize"}),
+        ("mp4", {"movflags": "empty_moov+frag_every_frame"}),
+    ],
 )
 def test_a_stream_without_a_length_is_live(form, options):
-    body = encoded(
-        numbered(0, 20), form=form, options=options | {"flvflags": "no_duration_filesize"}
-    )
+    body = encoded(numbered(0, 20), form=form, options=options)
     with serving(lambda _: Answer(body)) as url:
         frames = list(clip := Clip(url))
     assert clip.is_live
@@ -178,6 +180,19 @@ def test_a_password_is_sent_only_as_the_camera_asks(scheme):
         with pytest.raises(ValueError, match=re.escape("me:***@") + ".* answers 401"):
             read(url.replace("//", "//me:wrong@") + "/a")
     assert {login.partition(" ")[0] for login in logins} == {"", scheme}
+
+
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.8])
+def test_ctrl_c_in_a_download_is_not_lost_inside_ffmpeg(monkeypatch, share):
+    body = encoded(numbered(0, 200))
+
+    def chunks(_):
+        yield body[: round(share * len(body))]
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("taylorboost.media.streams.connection.chunks_of", chunks)
+    with serving(lambda _: sized(body)) as url, pytest.raises(KeyboardInterrupt):
+        list(Clip(url))
 
 
 def test_a_page_that_is_no_video():
