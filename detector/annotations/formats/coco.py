@@ -22,7 +22,7 @@ def read(path: Path, data: dict) -> list[Record]:
     for image in data["images"]:
         if _id(image["id"]) in records:
             raise ValueError(f"two images have the id {image['id']}")
-        name = str(image["file_name"])
+        name = str(image["file_name"] or f"image {image['id']} of {path.name}")
         size = float(image.get("width") or 0), float(image.get("height") or 0)
         absence = Absence.STATED if _ROBOFLOW_NAME.search(name) else Absence.IMPLIED
         records[_id(image["id"])] = Record(name, [], size, absence=absence)

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from detector.annotations.pictures import as_path, in_any_case, is_picture
-from detector.annotations.records import NOWHERE, Absence, Mark, Record, attempt
+from detector.annotations.records import NOWHERE, Absence, Mark, Record, attempt, folded
 from detector.annotations.splits import part_named
 from taylorboost.storage.columns import Columns
 from taylorboost.storage.files import IMAGE_SUFFIXES
@@ -47,7 +47,9 @@ def is_table(path: Path, rows: list[Row]) -> bool:
 
 def read_table(path: Path, rows: list[Row]) -> list[Record]:
     """An `images.txt` beside the table lists all pictures, those without a box too."""
-    records = {record.name: record for record in _companions(path, "images.txt")}
+    listed = _companions(path, "images.txt")
+    records = {record.name: record for record in listed}
+    listed_names = {_file_name(record) for record in listed}
     columns, above = None, None
     for line, cells in rows:
         if not columns or cells == columns.header:
@@ -75,7 +77,15 @@ def read_table(path: Path, rows: list[Row]) -> list[Record]:
     if columns and columns.may_be_relative and not any(v >= _HIGHEST_SHARE for v in values):
         for record in records.values():
             record.is_relative = True
+    boxed_names = {_file_name(record) for record in records.values() if record.marks}
+    if boxed_names & listed_names and boxed_names - listed_names:
+        for record in listed:  # a row's picture may be among these, under another name
+            record.absence = Absence.IMPLIED
     return list(records.values())
+
+
+def _file_name(record: Record) -> str:
+    return folded(as_path(record.name).name)
 
 
 def _is_blank(cell: str) -> bool:

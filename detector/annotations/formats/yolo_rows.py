@@ -65,7 +65,7 @@ class Layout:
         self._shape = stated or (_shape_of(sample) if long else Shape.BOX)
         self._has_rectangles = bool(long) and all(map(_is_rectangle, sample))
         self._lacks_line_breaks = bool(long) and _share(sample, _are_joined_boxes) >= _MOST
-        self._has_odd_column = bool(rows) and _share(rows, lambda row: len(row) % 2 == 1) >= _SOME
+        self._has_odd_column = sum(len(row) % 2 for row in rows) >= _SOME * len(rows)
         ends = [row[-1] for row in long if len(row) % 2 == 0]
         self._all_end_like_tracks = all(end >= 1 and end.is_integer() for end in ends)
         self._has_tracks = any(map(_is_track_number, ends))

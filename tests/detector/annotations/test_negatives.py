@@ -222,3 +222,8 @@ def test_a_point_may_mark_an_object_that_has_no_box(tmp_path, label, point, is_k
     dataset = read_dataset(build(tmp_path, "123", files | {"3.json": {"shapes": [dot]}}))
     assert [scene.source.stem for scene in dataset.scenes] == (["1", "2"] if is_kept else ["1"])
     assert dataset.names == ("cat",)
+
+
+def test_a_misspelt_row_does_not_make_a_listed_picture_a_background(tmp_path):
+    files = {"a.csv": "image,x,y,w,h\n1.png,8,8,9,9\n22.png,8,8,9,9", "images.txt": "1.png\n2.png"}
+    assert counts(build(tmp_path, "12", files)) == {"1": 1}
