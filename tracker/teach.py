@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="MODEL", help="a name that ends in .npz"
     )
+    cli.add_overwrite(parser)
     parser.add_argument(
         "--box",
         dest="boxes",
@@ -31,9 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from taylorboost.storage.outputs import Command
     from tracker.teaching.job import teach
 
-    teach(**vars(args))
+    options = dict(vars(args))
+    command = Command("train or teach", options.pop("overwrite"))  # train goes on from teach
+    teach(output=command.output(options.pop("output")), **options)
 
 
 if __name__ == "__main__":

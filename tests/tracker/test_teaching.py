@@ -1,11 +1,21 @@
+import errno
+import os
+import subprocess
+import sys
+
 import numpy as np
-from helpers import CLIP, badge, best_overlaps, pasted, refused, run, texture, write_clip
+import pytest
+from helpers import CLIP, ROOT, badge, best_overlaps, pasted, refused, run, texture, write_clip
 
 from detector import Detector
 from detector.annotations import read_dataset
 from taylorboost.media.images import read_image
 from taylorboost.media.video import Frame
 from tracker import Track, Tracks
+from tracker.teaching import labels
+from tracker.teaching.job import EFFORT
+from tracker.teaching.lesson import Example
+from tracker.teaching.lookalikes import with_lookalikes
 from tracker.view.pupil import Pupil
 
 
@@ -28,10 +38,68 @@ def test_one_box_teaches_a_model_and_corrected_labels_are_kept(tmp_path):
     assert len(numbers) > 20
     assert not {0, 1, *range(20, 26)} & set(numbers)
     assert all(best_overlaps(boxes[n], s.boxes) > 0.6 for n, s in zip(numbers, labelled))
+    assert not any(len(scene.ignored) for scene in labelled)
     assert read_image(tmp_path / "badge.review.jpg").shape[1] > 1000
     with (tmp_path / "badge.labels/boxes.csv").open("a") as file:
         file.write("frames/frame-2.jpg,1,1,30,30,badge\n")
     assert refused(run(*command, "--box", "1,1,30,30"), "not as teaching left it")
+
+
+def test_a_look_alike_without_a_box_is_ignored(tmp_path):
+    twin = (165, 110, 42, 42)
+    scene = pasted(texture(160, 220, grain=14) // 2 + 50, badge(), twin)
+    boxes = np.array([[[20.0 + 6 * n, 30 + n, 40, 40]] for n in range(12)])
+    frames = [Example(str(n), pasted(scene, badge(), box[0]), box) for n, box in enumerate(boxes)]
+    marked = with_lookalikes(frames, {"effort": EFFORT, "threads": 1})
+    labels.write_set(tmp_path, marked, "badge")
+    scenes = read_dataset(tmp_path).scenes
+    assert [len(each.boxes) for each in scenes] == [1] * 12
+    ignored = np.vstack([each.ignored for each in scenes])
+    assert len(ignored) >= 10
+    assert best_overlaps(ignored, twin).min() > 0.5
+
+
+def examples(*names):
+    return [Example(f"frames/{name}", badge(), np.array([[4.0, 4, 40, 40]])) for name in names]
+
+
+def frames_in(folder):
+    return [scene.source.stem for scene in read_dataset(folder).scenes]
+
+
+@pytest.mark.parametrize("step", ["write_lines", "Path.rename", "shutil.rmtree"])
+def test_labels_can_be_written_again_after_a_kill(tmp_path, step):
+    labels.write_labels(folder := tmp_path / "a.labels", examples("first"), "a")
+    program = f"""
+import os, pathlib, numpy
+from tracker.teaching import labels
+real = labels.{step}
+def killed(*arguments, **options):
+    real(*arguments, **options)
+    if any(pathlib.Path({str(tmp_path)!r}).glob(".a.labels.*/")):
+        os._exit(9)
+labels.{step} = killed
+example = labels.Example("frames/second", numpy.zeros((9, 9, 3), "uint8"), numpy.ones((1, 4)))
+labels.write_labels(pathlib.Path({str(folder)!r}), [example], "a")
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=False).returncode == 9
+    labels.write_labels(folder, examples("third"), "a")
+    assert frames_in(folder) == ["third"]
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_a_full_disk_leaves_the_earlier_labels(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    labels.write_labels(folder := tmp_path / "a.labels", examples("first"), "a")
+    with monkeypatch.context() as patch:
+        patch.setattr(labels, "write_lines", full)
+        with pytest.raises(ValueError, match=r"a\.labels: cannot be written: No space"):
+            labels.write_labels(folder, examples("second"), "a")
+    assert (frames_in(folder), list(tmp_path.iterdir())) == (["first"], [folder])
+    labels.write_labels(folder, examples("third"), "a")
+    assert frames_in(folder) == ["third"]
 
 
 def test_what_cannot_teach_is_refused(tmp_path, monkeypatch):
@@ -62,7 +130,7 @@ def test_the_live_view_teaches_the_sure_frames_since_the_drag(tmp_path, monkeypa
         )
     pupil.learn(tmp_path / "a.npz")
     pupil._thread.join()
-    assert [(name, boxes.tolist()) for name, _, boxes in taught] == [
+    assert [(each.name, each.boxes.tolist()) for each in taught] == [
         (f"frames/frame-{n}", [[4, 4, 20, 20]]) for n in (0, 2)
     ]
     assert [pupil.take_model(), pupil.take_model()] == [tmp_path / "a.npz", None]

@@ -54,7 +54,8 @@ def _lay(canvas: Image, texture: Any, sides: np.ndarray, rng: np.random.Generato
 
 def _without_objects(example: Example) -> Image:
     image = example.image.copy()
-    for box in around(centres(example.boxes), 1.2 * example.boxes[:, 2:]):
+    boxes = np.vstack([example.boxes, example.ignored])
+    for box in around(centres(boxes), 1.2 * boxes[:, 2:]):
         image[pixels_under(box)] = cv2.mean(example.image)[:3]
     return image
 

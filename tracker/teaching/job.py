@@ -19,14 +19,9 @@ from taylorboost.storage.files import REVIEW_SUFFIX, PathLike
 from taylorboost.vision.boxes import as_boxes
 from tracker.single.tracker import Tracker
 from tracker.teaching.collages import collages
-from tracker.teaching.lesson import (
-    MOST_FRAMES,
-    Example,
-    Lesson,
-    require_replaceable,
-    sheet_of,
-    write_labels,
-)
+from tracker.teaching.labels import BOXES_FILE, require_replaceable, write_labels
+from tracker.teaching.lesson import MOST_FRAMES, Example, Lesson, sheet_of
+from tracker.teaching.lookalikes import with_lookalikes
 
 log = logging.getLogger(__name__)
 
@@ -85,17 +80,22 @@ def learn(
             f"the object was followed surely in {count} frames, and {LEAST_OBJECTS} are needed: "
             "show it for longer, or fit the box closer"
         )
+    options["effort"] = options.get("effort") or EFFORT
+    options.setdefault("variation", _VARIATION)
+    least_height = min(each.boxes[:, 3].min() for each in examples)
+    options["min_size"] = max(0.7 * least_height, 8)
+    log.info("Looking for other objects of the kind")
+    examples = with_lookalikes(examples, options)
     folder, made_up = _folder(output), collages(examples, _COLLAGES)
     write_labels(folder, [*examples, *made_up], label or Path(output).stem)
     write_image(_sheet_path(output), sheet_of(examples), signed=True)
+    if lookalikes := sum(len(each.ignored) for each in examples):
+        log.info("%d places look like the object too, and are ignored", lookalikes)
     log.info(
         "Learning from %d frames, shown in %s; to correct them, edit %s and train on it",
-        *(len(examples), _sheet_path(output), folder / "boxes.csv"),
+        *(len(examples), _sheet_path(output), folder / BOXES_FILE),
     )
-    options["effort"] = options.get("effort") or EFFORT
-    options.setdefault("variation", _VARIATION)
-    least = min(each.boxes[:, 3].min() for each in examples)
-    return train_detector(folder / "boxes.csv", output, min_size=max(0.7 * least, 8), **options)
+    return train_detector(folder / BOXES_FILE, output, **options)
 
 
 def _folder(output: PathLike) -> Path:

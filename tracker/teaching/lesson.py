@@ -1,16 +1,12 @@
-"""The frames that teach, and the folder of labels in which they are kept."""
+"""The frames that teach, and the sheet that shows them."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from taylorboost.media.images import Image, write_image
-from taylorboost.storage.files import fingerprint
-from taylorboost.storage.records import csv_line, rounded, write_lines
-from taylorboost.vision.boxes import Boxes, area, clipped
+from taylorboost.media.images import Image
+from taylorboost.vision.boxes import Boxes, area, as_boxes, clipped
 from taylorboost.vision.drawing import draw_box
 from taylorboost.vision.sheets import Selection, contact_sheet, tile_of
 
@@ -19,13 +15,15 @@ SURE = 0.5
 MOST_FRAMES = 96
 _LEAST_INSIDE = 0.6
 _MOST_BYTES, _LEAST_FRAMES = 300_000_000, 32  # fewer large frames are kept
-_RECEIPT = ".taught"  # a fingerprint of the folder as it was written
+_IGNORED_COLOUR = (160, 160, 160)  # BGR
 
 
 class Example(NamedTuple):
     name: str
     image: Image
     boxes: Boxes
+    ignored: Boxes = as_boxes([])
+    """Where other objects of the kind may be."""
 
 
 class Lesson:
@@ -53,43 +51,11 @@ class Lesson:
 
 def sheet_of(examples: Sequence[Example]) -> Image:
     tiles = []
-    for name, image, boxes in examples:
-        tiles.append(tile := tile_of(image, name))
-        for box in boxes * (tile.shape[1] / image.shape[1]):
+    for example in examples:
+        tiles.append(tile := tile_of(example.image, example.name))
+        zoom = tile.shape[1] / example.image.shape[1]
+        for box in example.ignored * zoom:
+            draw_box(tile, box, colour=_IGNORED_COLOUR)
+        for box in example.boxes * zoom:
             draw_box(tile, box)
     return contact_sheet(tiles)
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file() and path.name != _RECEIPT)
-
-
-def _digest(folder: Path) -> str:
-    return fingerprint(*itertools.chain(*((p.name, p) for p in _files(folder))))
-
-
-def require_replaceable(folder: Path) -> None:
-    """Labels that someone has corrected are never replaced."""
-    receipt = folder / _RECEIPT
-    is_ours = receipt.is_file() and receipt.read_text().strip() == _digest(folder)
-    if folder.is_file() or (_files(folder) and not is_ours):
-        raise ValueError(
-            f"{folder}: it is not as teaching left it; train on it with detector.train, "
-            "move it away, or choose another -o"
-        )
-
-
-def write_labels(folder: Path, examples: Sequence[Example], label: str) -> None:
-    """A data set that `detector.train` reads."""
-    require_replaceable(folder)
-    for path in _files(folder):
-        path.unlink()
-    rows = ["image,x,y,w,h,label"]
-    try:
-        for name, image, boxes in examples:
-            write_image(folder / (file := f"{name}.jpg"), image)
-            cells = [[*rounded(box), label] for box in boxes] or [[None] * 5]
-            rows += [csv_line([file, *each]) for each in cells]
-        write_lines(rows, folder / "boxes.csv")
-    finally:
-        write_lines([_digest(folder)], folder / _RECEIPT)
