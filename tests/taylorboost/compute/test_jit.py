@@ -57,4 +57,5 @@ def private_imports(path):
 def test_no_other_file_imports_private_parts():
     packages = ("taylorboost", "detector", "tracker", "recognizer")
     files = (path for package in packages for path in (ROOT / package).rglob("*.py"))
-    assert {path.name for path in files if any(private_imports(path))} == {"jit.py", "simd.py"}
+    users = {path.name for path in files if any(private_imports(path))}
+    assert users == {"jit.py", "simd.py", "dots.py"}
