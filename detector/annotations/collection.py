@@ -85,6 +85,7 @@ def undescribed(found: Collection, pictures: Iterable[Path]) -> list[Record]:
     stems = {path.stem for path in described}
     boxed_folders = {record.path.parent for record in found.all if record.path and record.marks}
     unread_stems = {file.stem for file in found.unread}
+    faults = {file.stem: fault for file, fault in found.unread.items() if fault}
     records = []
     for path in pictures:
         if path in described:
@@ -98,7 +99,8 @@ def undescribed(found: Collection, pictures: Iterable[Path]) -> list[Record]:
             absence = Absence.UNKNOWN if path.stem in unread_stems else Absence.IMPLIED
         else:
             absence = Absence.UNKNOWN
-        records.append(Record(str(path), path=path, absence=absence))
+        fault = faults.get(path.stem, "")  # of a broken file, in any format, that has its name
+        records.append(Record(str(path), path=path, absence=absence, fault=fault))
     return records
 
 
@@ -157,7 +159,7 @@ def describe(
 
 
 def _has_boxes(records: list[Record]) -> bool:
-    return any(record.marks for record in records)
+    return any(record.has_boxes for record in records)
 
 
 def _move_empty_files(source: dict[Path, list[Record]], target: dict[Path, list[Record]]) -> None:

@@ -32,7 +32,7 @@ _LOW_PERCENTILE = 10  # of the followed object's scores, which stands for its ha
 def with_lookalikes(examples: Sequence[Example], options: dict[str, Any]) -> list[Example]:
     """The examples, each with its look-alikes as ignored. `options` are for `train_detector`."""
     effort = max(_EFFORT_SHARE * options["effort"], _LEAST_EFFORT)
-    quick = options | {"effort": effort, "backgrounds": None}
+    quick: dict[str, Any] = options | {"effort": effort, "backgrounds": None}
     with tempfile.TemporaryDirectory() as folder, _quiet_training():
         write_set(Path(folder), collages(examples, _COLLAGES), "object")
         scout = train_detector(folder, **quick)

@@ -227,3 +227,13 @@ def test_a_point_may_mark_an_object_that_has_no_box(tmp_path, label, point, is_k
 def test_a_misspelt_row_does_not_make_a_listed_picture_a_background(tmp_path):
     files = {"a.csv": "image,x,y,w,h\n1.png,8,8,9,9\n22.png,8,8,9,9", "images.txt": "1.png\n2.png"}
     assert counts(build(tmp_path, "12", files)) == {"1": 1}
+
+
+def test_a_broken_file_of_another_format_makes_no_background(tmp_path):
+    files = yolo("1") | {"2.xml": "<annotation><obj", "all-labelled": ""}
+    assert counts(build(tmp_path, "12", files)) == {"1": 1}
+
+
+def test_a_format_with_only_landmarks_does_not_displace_the_boxes(tmp_path):
+    landmarks = {"shapes": [{"label": "eye", "points": [[9, 9]], "shape_type": "point"}]}
+    assert counts(build(tmp_path, "1", HALFWAY["csv"] | {"1.json": landmarks})) == {"1": 1}
