@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from detector.batch.formats import renderer
     from detector.batch.job import DetectionJob
+    from detector.hiding.review import AlbumReview
     from taylorboost.jobs.batch import run_batch
     from taylorboost.jobs.inputs import Takes
     from taylorboost.jobs.plan import Request, make_plan
@@ -47,7 +48,9 @@ def run(args: argparse.Namespace) -> None:
     # Several pictures at a time use the cores better than several parts of one picture do.
     at_once = 1 if request.show else min(detector.threads, len(plan.tasks))
     job = DetectionJob(detector, options, at_once, cli.window(request.show))
-    run_batch(plan, job, render, options, at_once)
+    album = AlbumReview(plan)
+    run_batch(plan, job, lambda records: render(album.noted(records)), options, at_once)
+    album.write()
 
 
 if __name__ == "__main__":

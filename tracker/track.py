@@ -58,15 +58,16 @@ def _draw(step: Step, image: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from detector.hiding.copies import hidden_video
-    from detector.hiding.search import Suspects
+    from detector.hiding.suspects import Findings, Suspects
     from taylorboost.compute.threads import thread_count
-    from taylorboost.jobs.plan import review_of
+    from taylorboost.jobs.companions import plan_hiding
     from taylorboost.media.playback import marked_output
     from taylorboost.media.video import Clip, Frame
     from taylorboost.storage.outputs import Command, check_outputs
     from taylorboost.storage.records import json_lines, rounded, write_records
     from taylorboost.vision.boxes import Box
     from tracker.evaluation.truth import Score, check_length, find_truth, read_truth
+    from tracker.single.hiding import ObjectHider, doubt_of
     from tracker.single.run import box_from_picture, box_from_truth, follow, truth_at
     from tracker.single.tracker import Tracker
 
@@ -75,9 +76,12 @@ def run(args: argparse.Namespace) -> None:
     truth_path = args.truth or find_truth(args.clip)
     command = Command("track", args.overwrite)
     table = command.output(args.output)
-    drawn, blurred = command.output(args.draw, "--draw"), command.output(args.blur, "--blur")
-    inputs = [args.clip, truth_path, *clip.files]
-    check_outputs([table], inputs, [drawn, blurred, review_of(blurred)])
+    drawn = command.output(args.draw, "--draw")
+    tables, pictures, hiding = [table], [drawn], None
+    if args.blur:
+        hiding = plan_hiding(args.clip, is_clip=True, copy=command.hidden_copy(args.blur))
+        tables, pictures = [table, hiding.places], [drawn, hiding.copy, hiding.sheet]
+    check_outputs(tables, [args.clip, truth_path, *clip.files], pictures)
     truth, score = None, Score()
     try:
         truth = read_truth(truth_path) if truth_path else None
@@ -90,18 +94,21 @@ def run(args: argparse.Namespace) -> None:
         def first_box(frame: Frame) -> Box | None:
             if args.box or truth is None:
                 return args.box or box_from_picture(frame.image, args.threads)
-            if (box := box_from_truth(truth, frame)) is None:
-                hide(frame, Suspects.of([]))
+            if (box := box_from_truth(truth, frame)) is None and hidden:
+                hidden.add(frame, Findings(Suspects.of([])))
             return box
 
         frames = clip.with_progress() if args.output else clip
         with (
             marked_output(clip, drawn, cli.window(args.show)) as emit,
-            hidden_video(clip, blurred, args.hide or ()) as hide,
+            hidden_video(clip, hiding, args.hide or ()) as hidden,
         ):
+            hider = None
             for step in follow(tracker, frames, first_box):
                 emit(step.frame, functools.partial(_draw, step))
-                hide(step.frame, Suspects.one(step.box, is_sure=step.ok))
+                if hidden:
+                    hider = hider or ObjectHider(step, args.threads)
+                    hidden.add(step.frame, hider.findings(step, clip.pixel_aspect), doubt_of(step))
                 if truth is not None:
                     score.add(step.box, truth_at(truth, step.frame))
                 yield step.frame.stamp | {

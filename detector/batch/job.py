@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from detector.batch.options import DetectionOptions
-from detector.batch.stretching import detect_as_shown
 from detector.detector import Detections, Detector
-from detector.hiding.copies import hidden_pages, hidden_video
-from detector.hiding.search import Search, Suspects
+from detector.hiding.copies import hidden_video, write_hidden_pages
+from detector.hiding.review import DOUBT_KEY
+from detector.hiding.search import Search
+from detector.hiding.suspects import Findings
+from detector.stretching import detect_as_shown
 from taylorboost.compute.threads import side_by_side, stream
 from taylorboost.jobs.plan import Task
 from taylorboost.media.images import MAX_PIXELS, Image, Page, read_pages, write_pages
@@ -79,9 +81,10 @@ class DetectionJob:
                     )
             if self.window:
                 self.window.present(_drawn(page, found).image, page.seconds or None)
-        if task.blurred:
+        if task.hiding:
             search, pages = Search(detector, *self.options.limits), [page for page, _ in marked]
-            write_pages(task.blurred, hidden_pages(pages, search, self.options.hide))
+            doubts = write_hidden_pages(task.path, pages, search, task.hiding, self.options.hide)
+            records = [record | {DOUBT_KEY: doubt} for record, doubt in zip(records, doubts)]
         if task.drawn:
             write_pages(task.drawn, [_drawn(page, found) for page, found in marked])
         return records
@@ -96,19 +99,22 @@ class DetectionJob:
         detector = self.detector.shared_between(at_once)
         search = Search(detector, *options.limits)
 
-        def detect(frame: Frame) -> tuple[Frame, Detections, Suspects]:
+        def detect(frame: Frame) -> tuple[Frame, Detections, Findings | None]:
             found = detect_as_shown(detector, frame.image, clip.pixel_aspect, *options.limits)
-            if not task.blurred:
-                return frame, found, Suspects.of([])
-            return frame, found, search.find(frame.image, clip.pixel_aspect, frame.number)
+            return (
+                frame,
+                found,
+                search.find(frame.image, clip.pixel_aspect) if task.hiding else None,
+            )
 
         with (
             contextlib.closing(frames),
             marked_output(clip, task.drawn, self.window) as draw,
-            hidden_video(clip, task.blurred, options.hide) as hide,
+            hidden_video(clip, task.hiding, options.hide) as hidden,
         ):
-            for frame, found, suspects in stream(detect, itertools.chain([first], frames), at_once):
+            for frame, found, findings in stream(detect, itertools.chain([first], frames), at_once):
                 draw(frame, functools.partial(_draw, found))
-                hide(frame, suspects)
+                if hidden and findings:
+                    hidden.add(frame, findings)
                 yield _record(task.name, frame.image.shape[1::-1], found) | frame.stamp
         clip.require_whole()

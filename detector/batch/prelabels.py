@@ -58,6 +58,7 @@ class PreLabels:
             [*labels, *(yolo_files if kind == "yolo" else [])],
             [*pictures, *plan.models],
             [*(copy for task in plan.tasks for copy in task.copies), *self._copies.values()],
+            published=plan.published,
         )
         joins_a_set = kind == "yolo" and (self._classes.exists() or not self._is_apart)
         known = Classes().of(self._folder)[0] if joins_a_set else {}

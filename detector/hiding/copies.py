@@ -4,90 +4,150 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from detector.hiding.corrections import (
+    HIDE,
+    Correction,
+    add_corrections,
+    distinct,
+    read_corrections,
+)
 from detector.hiding.cover import LOOK_BACK, Cover, Covered
-from detector.hiding.review import Review
-from detector.hiding.search import Search, Suspects
+from detector.hiding.doubts import Doubt
+from detector.hiding.review import ClipReview
+from detector.hiding.search import Search
+from detector.hiding.suspects import Findings
 from taylorboost.jobs.cli import PlacedBox
-from taylorboost.media.images import Image, Page
-from taylorboost.storage.files import REVIEW_SUFFIX
-from taylorboost.storage.outputs import Output
+from taylorboost.jobs.companions import Hiding, writable_corrections
+from taylorboost.media.images import Image, Page, write_pages
+from taylorboost.storage.files import PathLike
 from taylorboost.vision.boxes import Boxes, as_boxes, clipped
 from taylorboost.vision.drawing import hide
 
 if TYPE_CHECKING:
+    from taylorboost.media.playback import LateOutput
     from taylorboost.media.video import Clip, Frame
 
-ADDED_LOOK_BACK = 900
-"""For how many frames a box that the user added is followed backward."""
+log = logging.getLogger(__name__)
+
+ADDED_LOOK_BACK = 900  # frames for which a box that the user added is followed backward
 _STREAM_BYTES = 400_000_000  # a stream's frames wait in memory, where a file is read twice
 
 
-def _added_to(number: int, image: Image, added: Sequence[PlacedBox]) -> Boxes:
-    boxes = as_boxes([each.box for each in added if each.frame == number])
-    if not clipped(boxes, *image.shape[1::-1])[:, 2:].all():
-        raise ValueError(
-            "a box of --hide lies outside the {}×{} picture".format(*image.shape[1::-1])
-        )
-    return boxes
+class _Additions:
+    """The boxes that a person has added to one source: in earlier runs, and with `--hide` now."""
+
+    def __init__(self, hiding: Hiding, given: Sequence[PlacedBox]) -> None:
+        earlier = [each for path in hiding.corrections for each in read_corrections(path)]
+        self._given = [Correction(HIDE, each.frame, each.box) for each in given]
+        self.waiting = distinct([*self._given, *earlier])
+
+    def take(self, number: int, image: Image) -> Boxes:
+        """The boxes of this frame, and of any before it that could not be read."""
+        height, width = image.shape[:2]
+        due = [each for each in self.waiting if each.frame <= number]
+        for each in due:
+            if not clipped(as_boxes(each.box), width, height)[:, 2:].all():
+                raise ValueError(
+                    f"a box of {each.origin} lies outside the {width}×{height} picture"
+                )
+        self.waiting = [each for each in self.waiting if each.frame > number]
+        return as_boxes([each.box for each in due])
+
+    def require_used(self, last: int) -> None:
+        for each in self.waiting:
+            raise ValueError(
+                f"{each.origin} names frame {each.frame}, but the last frame is {last}"
+            )
+
+    def remember(self, source: PathLike) -> None:
+        """Only those that were used, so that a mistyped one does not stop every later run."""
+        if used := [each for each in self._given if each not in self.waiting]:
+            add_corrections(path := writable_corrections(source), used)
+            log.info("Later runs will hide this too: it is kept in %s", path)
 
 
-def _require_used(added: Sequence[PlacedBox], last: int) -> None:
-    if (latest := max((each.frame for each in added), default=0)) > last:
-        raise ValueError(f"--hide names frame {latest}, but the last frame is {last}")
-
-
-def hidden_pages(pages: Sequence[Page], search: Search, added: Sequence[PlacedBox]) -> list[Page]:
-    """A picture, or the frames of an animation, with the objects hidden."""
-    _require_used(added, len(pages) - 1)
-    cover, hidden = Cover(), []
-    for number, (image, *_) in enumerate(pages):
-        cover.add(number, image, search.find(image), _added_to(number, image, added))
+def write_hidden_pages(
+    source: PathLike,
+    pages: Sequence[Page],
+    search: Search,
+    hiding: Hiding,
+    added: Sequence[PlacedBox],
+) -> list[Doubt | None]:
+    """Write the copy of a picture, or of an animation's frames. Returns the doubt of each."""
+    additions, cover, hidden, doubts = _Additions(hiding, added), Cover(), [], []
+    for number, page in enumerate(pages):
+        cover.add(number, page.image, search.find(page.image), additions.take(number, page.image))
+    additions.require_used(len(pages) - 1)
     for page, covered in zip(pages, cover.release(0)):
         hide(image := page.image.copy(), covered.boxes)
         hidden.append(page._replace(image=image))
-    return hidden
+        doubts.append(covered.doubt)
+    additions.remember(source)
+    write_pages(hiding.copy, hidden)
+    return doubts
+
+
+class HiddenVideo:
+    """Takes each frame in turn, and writes it once later frames can no longer add a patch."""
+
+    def __init__(self, clip: Clip, output: LateOutput, additions: _Additions) -> None:
+        self._clip, self._output, self._additions = clip, output, additions
+        self._cover, self._doubts = Cover(), dict[int, Doubt]()
+        self.review, self.last = ClipReview(), -1
+
+    def add(self, frame: Frame, findings: Findings, doubt: Doubt | None = None) -> None:
+        """`doubt` is the caller's own about this frame, whatever patches it gets."""
+        self._output.expect(frame)
+        self.last = frame.number
+        if doubt:
+            self._doubts[frame.number] = doubt
+        added = self._additions.take(frame.number, frame.image)
+        self._cover.add(frame.number, frame.image, findings, added)
+        ahead = [each.frame - frame.number for each in self._additions.waiting]
+        kept = max([LOOK_BACK, *(ADDED_LOOK_BACK - frames for frames in ahead)])
+        if self._clip.is_stream:
+            kept = min(kept, _STREAM_BYTES // frame.image.size + 1)
+        self.release(kept)
+
+    def release(self, kept: int) -> None:
+        for covered in self._cover.release(kept):
+            self._output.emit(covered.number, functools.partial(self._mark, covered))
+
+    def _mark(self, covered: Covered, image: Image) -> None:
+        hide(image, covered.boxes)
+        doubts = filter(None, [covered.doubt, self._doubts.pop(covered.number, None)])
+        self.review.add(covered.number, image, max(doubts, default=None))
 
 
 @contextlib.contextmanager
 def hidden_video(
-    clip: Clip, path: Output | None, added: Sequence[PlacedBox]
-) -> Iterator[Callable[[Frame, Suspects], None]]:
-    """Gives `take(frame, found)`, for every frame in turn. Writes the copy and its review.
-
-    Without a path it does nothing.
-    """
-    if not path:
-        yield lambda *_: None
+    clip: Clip, hiding: Hiding | None, added: Sequence[PlacedBox]
+) -> Iterator[HiddenVideo | None]:
+    """Writes the copy and its review; gives None if no copy is asked for."""
+    if not hiding:
+        yield None
         return
     from taylorboost.media.playback import late_output  # pictures alone need no PyAV
 
-    cover, review, last = Cover(), Review(), -1
-
-    def mark(covered: Covered, image: Image) -> None:
-        hide(image, covered.boxes)
-        review.add(covered.number, image, covered.doubt)
-
-    def release(kept: int) -> None:
-        for covered in cover.release(kept):
-            output.emit(covered.number, functools.partial(mark, covered))
-
-    def take(frame: Frame, found: Suspects) -> None:
-        nonlocal last
-        output.expect(frame)
-        cover.add(last := frame.number, frame.image, found, _added_to(last, frame.image, added))
-        waits = [ADDED_LOOK_BACK - (each.frame - last) for each in added if each.frame > last]
-        kept = max([LOOK_BACK, *waits])
-        release(min(kept, _STREAM_BYTES // frame.image.size + 1) if clip.is_stream else kept)
-
-    with late_output(clip, path) as output:
-        try:
-            yield take
-            _require_used(added, last)
-        except KeyboardInterrupt:
-            release(0)
-            raise
-        release(0)
-    review.write(path.beside(path.path + REVIEW_SUFFIX, "review"))
+    additions, video = _Additions(hiding, added), None
+    try:
+        with late_output(clip, hiding.copy) as output:
+            video = HiddenVideo(clip, output, additions)
+            try:
+                yield video
+                additions.require_used(video.last)
+            except KeyboardInterrupt:
+                video.release(0)
+                raise
+            video.release(0)
+    finally:
+        # A copy that was cut short may be kept too, and needs its review as much as a whole one.
+        if video and hiding.copy.is_written:
+            if not clip.is_live:  # whose frame numbers mean nothing to the next run
+                additions.remember(clip.source)
+            assert hiding.sheet and hiding.places
+            video.review.write(hiding.sheet, hiding.places)

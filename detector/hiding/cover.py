@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detector.hiding.search import Suspects
+from detector.hiding.doubts import Doubt, uncovered, worst_of
+from detector.hiding.suspects import Findings, Hints, Suspects
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import (
     Boxes,
@@ -36,6 +37,8 @@ _SURE_RIM = 0.15  # a moving head shows more from frame to frame than any one bo
 _GROWTH, _MOST_GROWTH = 0.02, 0.3  # of a patch, for each frame without a find
 _SLIP = 2  # the further frames of reach that are lost where the flow loses hold
 _MOST_FINDS, _SHRINKING, _DOUBT_AFTER = 6, 0.985, 8
+_ENDED_CHANCE = 0.3  # that an object is still in view where its patch is given up
+_UNSEEN_CHANCE = 0.2  # that a patch has slid off an object that was not seen for `MOST_REACH`
 
 _Gap = tuple[int, Boxes, int, Boxes]
 
@@ -43,8 +46,7 @@ _Gap = tuple[int, Boxes, int, Boxes]
 class Covered(NamedTuple):
     number: int
     boxes: Boxes
-    doubt: float
-    """0 unless an object has long gone unseen here; 1 where its patch is given up."""
+    doubt: Doubt | None
 
 
 @dataclass
@@ -55,8 +57,11 @@ class _Held:
     sketch: Sketch
     size: tuple[int, ...]
     sure: Boxes
+    hints: list[Hints]
+    """Doubtful only where no patch covers them."""
     boxes: list[Boxes] = field(default_factory=list)
-    doubt: float = 0.0
+    unseen: list[Hints] = field(default_factory=list)
+    """Patches that may have slid off their objects."""
 
 
 @dataclass
@@ -115,10 +120,11 @@ class Cover:
         self._trails: list[_Trail] = []
         self._count = 0
 
-    def add(self, number: int, image: Image, found: Suspects, added: Boxes) -> None:
+    def add(self, number: int, image: Image, findings: Findings, added: Boxes) -> None:
         """The next frame, with what was found in it and what the user added."""
+        found = findings.to_hide.merged()
         sure = found.boxes[found.sureness >= 1]
-        now = _Held(number, Sketch.of(image, _SKETCH), image.shape[1::-1], sure)
+        now = _Held(number, Sketch.of(image, _SKETCH), image.shape[1::-1], sure, [*findings.hints])
         if self._held:
             self._step([trail.head for trail in self._trails], self._held[-1], now, 1)
         now.boxes += [trail.head.box for trail in self._trails if trail.evidence >= _SURE]
@@ -132,8 +138,8 @@ class Cover:
                 alive.append(trail)
                 self._mark(now, trail, trail.head)
             elif trail.evidence >= _SURE:
-                now.doubt = 1.0
-        now.boxes += list(found.boxes)
+                now.hints.append(_hint("a patch ends", trail.head, _ENDED_CHANCE))
+        now.boxes += list(findings.to_hide.boxes)
         self._trails = alive
         self._held.append(now)  # only now, or Ctrl-C could let out a frame without its patches
         self._count += 1
@@ -145,7 +151,9 @@ class Cover:
         """The oldest frames, until only so many are held."""
         while len(self._held) > kept:
             held = self._held.popleft()
-            yield Covered(held.number, as_boxes(held.boxes), held.doubt)
+            boxes = as_boxes(held.boxes)
+            hints = [uncovered(each, boxes) for each in held.hints]
+            yield Covered(held.number, boxes, worst_of(hints + held.unseen))
 
     def _at(self, index: int) -> _Held:
         return self._held[index - self._count]
@@ -170,14 +178,15 @@ class Cover:
         frame.boxes.append(around(centres(patch), patch[2:] * (1 + _SURE_RIM * is_sure)))
         unsure = end.slips if trail.is_added else end.unseen
         if is_sure and unsure > _DOUBT_AFTER:
-            frame.doubt = max(frame.doubt, unsure / (MOST_REACH + 1))
+            chance = _UNSEEN_CHANCE * unsure / MOST_REACH
+            frame.unseen.append(_hint("a patch over an object that is not seen", end, chance))
 
     def _refresh(self, found: Suspects) -> list[_Gap]:
         """Let each find renew the trail that it lies on, or start one. Returns the gaps closed."""
         heads, bridges = as_boxes([trail.head.box for trail in self._trails]), []
         is_free, is_doubled = np.ones(len(heads), bool), np.zeros(len(heads), bool)
         patches = patches_over(found.boxes)
-        for index, (box, sureness) in enumerate(zip(*found)):
+        for index, (box, sureness) in enumerate(zip(found.boxes, found.sureness)):
             overlaps = iou(heads, box)
             near = np.flatnonzero(is_free & (overlaps > _SAME_OBJECT))
             if len(near):
@@ -216,6 +225,8 @@ class Cover:
                 trail.has_met |= is_found and not trail.is_added
                 if not trail.has_met:
                     self._mark(earlier, trail, trail.tail)
+                    if trail.is_added and not goes_on(trail) and earlier.number > 0:
+                        earlier.unseen.append(_hint("a patch begins", trail.tail, _ENDED_CHANCE))
 
     def _gaps_before(self, trail: _Trail, box: Boxes) -> list[_Gap]:
         """From the trail's own last sure find to this one; for a new trail, from those nearby."""
@@ -236,6 +247,10 @@ class Cover:
         for index in range(max(start + 1, self._count - len(self._held)), stop):
             box = before + (after - before) * (index - start) / (stop - start)
             self._at(index).boxes.append(_End(box, index, min(index - start, stop - index)).patch)
+
+
+def _hint(reason: str, end: _End, chance: float) -> Hints:
+    return Hints(reason, end.box[None], np.array([chance]))
 
 
 def _is_inside(box: Boxes, size: tuple[int, ...]) -> bool:

@@ -1,55 +1,57 @@
-"""Looking for what must be hidden: down to low scores and small sizes, and at every angle."""
+"""Looking for what must be hidden: at low scores and small sizes, turned, and at the edge."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.detector import MIN_SIZE_LIMIT, Detector
+from detector.detector import MIN_SIZE_LIMIT, SIZE_TOLERANCE, Detector
+from detector.hiding.heads import backed_by_heads, find_heads
+from detector.hiding.suspects import SUREST, Findings, Hints, Suspects
 from taylorboost.media.images import Image
-from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, merge
+from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, clipped
 
-SLACK, LARGE_SLACK, TURNED_STRICTNESS = 3.0, 0.5, 4.0
-"""How far below the model's threshold a find is still hidden, in log-odds: if its patch is tiny;
-if it is large, and so spoils more; and how much less far at an angle that nothing else suggests."""
-LARGE_PATCH = 0.05
-"""As a share of the picture."""
-SMALLER = 0.6
-"""The least height, as a share of the model's own."""
-TURNS = (90, 315, 180, 45, 270, 135, 225)
-_MOST_ENLARGED, _MOST_SLANTED = 40e6, 4e6  # pixels
-_UPRIGHT = 0.6  # its head start; a very sure find adds about 1 to the merit of an angle
-_SAME_PATCH, _SUREST = 0.6, 1.5
-
-
-class Suspects(NamedTuple):
-    boxes: Boxes
-    sureness: NDArray[np.float64]
-    """0 at the least score that is hidden, and 1 at the model's own threshold."""
-
-    @classmethod
-    def of(cls, parts: Sequence[Suspects]) -> Suspects:
-        boxes = np.vstack([as_boxes([]), *(part.boxes for part in parts)])
-        return cls(boxes, np.concatenate([[], *(part.sureness for part in parts)]))
-
-    @classmethod
-    def one(cls, box: Sequence[float], is_sure: bool) -> Suspects:
-        return cls(as_boxes(box), np.array([_SUREST * is_sure]))
+SLACK = 3.0  # log-odds below the threshold at which a tiny object is still hidden
+LARGE_SLACK = 0.5  # the same for a large one, whose needless patch spoils more
+LARGE_PATCH = 0.05  # share of the picture from which an object counts as large
+TURNED_STRICTNESS = 4.0  # log-odds more that are needed at an angle that nothing else suggests
+CUT_SLACK = 0.5  # log-odds less that are needed of an object that the edge cuts
+NEAR_MISS = 2.0  # log-odds below what is hidden, down to which a detection is worth a look
+SMALLER = 0.6  # the least height that is hidden, as a share of the least that is reported
+TURNS = (90, 315, 180, 45, 270, 135, 225)  # degrees
+_MOST_SLANTED = 4e6  # pixels to which a picture is shrunk before it is turned by 45°
+_UPRIGHT_MERIT = 0.6  # the head start of 0°; a very sure detection adds about 1 to its angle's
+_NARROW_MARGIN = 2.0  # least heights, by which the close view is mirrored beyond each edge
+_WIDE_MARGIN = 0.4  # share of the shorter side, by which the wide view is
+_WIDE_LEAST = 1.5  # least heights, from which the wide view looks for objects
+_LEAST_INSIDE = 0.3  # share of a box that must lie in the picture, and not in its mirror image
+_CUT = 0.9  # share of a box in the picture, below which the edge cuts its object
+_NEAR_MISS_CHANCE = 0.05  # that a detection just short of being hidden shows an object
 
 
 class View(NamedTuple):
+    """One way to show a picture to the detector."""
+
+    least: float
+    """The least height to look for, in the picture's pixels."""
     degrees: int = 0
-    is_close: bool = False
-    """Mirrored and enlarged: a second opinion, which also sees smaller objects."""
+    is_mirrored: bool = False
+    margin: float = 0.0
+    """Pixels of mirror image beyond each edge, which complete an object that the edge cuts."""
+    most_inside: float = math.inf
+    """Boxes with a greater share in the picture are left to other views."""
 
 
 class Search:
-    """Sizes and a threshold that are given are obeyed. The others are hiding's own."""
+    """Hides more than `detector.detect` reports with the same sizes and threshold.
+
+    A lower `threshold` or `min_size` only adds to what is hidden.
+    """
 
     def __init__(
         self,
@@ -58,73 +60,137 @@ class Search:
         max_size: float | None = None,
         threshold: float | None = None,
     ) -> None:
-        self._detectors = [Detector([model], detector.threads) for model in detector.models]
-        self._sizes, self._threshold = (min_size, max_size), threshold
-
-    def find(self, image: Image, pixel_aspect: float = 1.0, frame: int = 0) -> Suspects:
-        """A video's later frames take the turned views in turn, since finds are followed."""
-        turns = [TURNS[frame % len(TURNS)]] if frame else TURNS
-        parts = [
-            part
-            for each in self._detectors
-            for part in self._search(each, image, pixel_aspect, turns)
+        self._searches = [
+            _ModelSearch(Detector([model], detector.threads), min_size, max_size, threshold)
+            for model in detector.models
         ]
-        found = Suspects.of(parts)
-        kept = merge(found.boxes, found.sureness + 1e-6, _SAME_PATCH)[0]
-        return Suspects(found.boxes[kept], found.sureness[kept])
 
-    def _search(
-        self, detector: Detector, image: Image, pixel_aspect: float, turns: Sequence[int]
-    ) -> Iterator[Suspects]:
-        seen = {v: self._look(detector, image, pixel_aspect, v) for v in map(View, (0, *turns))}
-        # The angle with the best finds may be the picture's own, and is searched as upright is.
+    def find(self, image: Image, pixel_aspect: float = 1.0) -> Findings:
+        """A frame of a video is searched exactly as a photo is."""
+        parts = [each.find(image, pixel_aspect) for each in self._searches]
+        to_hide = Suspects.of([part.to_hide for part in parts])
+        return Findings(to_hide, [hints for part in parts for hints in part.hints])
+
+
+class _ModelSearch:
+    def __init__(
+        self,
+        detector: Detector,
+        min_size: float | None,
+        max_size: float | None,
+        threshold: float | None,
+    ) -> None:
+        [model] = detector.models
+        [(self._least, self._most)] = detector.size_ranges(min_size, max_size)
+        self._detector, self._own_least = detector, model.min_size
+        self._threshold = _log_odds(model.threshold if threshold is None else threshold)
+
+    def find(self, image: Image, pixel_aspect: float) -> Findings:
+        parts, hints = [], []
+        for least in self._scales():
+            found = Suspects.of(list(self._search(image, pixel_aspect, least)))
+            if "face" in self._detector.names:
+                hints.append(
+                    heads := find_heads(image, pixel_aspect, least, self._detector.threads)
+                )
+                found = backed_by_heads(found, heads)
+            parts.append(found)
+        found = Suspects.of(parts)
+        found = found[found.boxes[:, 2:].max(axis=1) >= SIZE_TOLERANCE * SMALLER * self._least]
+        missed = found[found.sureness < 0]
+        hints.append(
+            Hints("a weak detection", missed.boxes, _NEAR_MISS_CHANCE * (1 + missed.sureness))
+        )
+        return Findings(found[found.sureness >= 0], hints)
+
+    def _scales(self) -> list[float]:
+        """The least heights to search from.
+
+        Scores change with the scale at which a picture is shown. So the scales are fixed steps from
+        the model's own, and a `min_size` below that adds steps to it.
+        """
+        steps = math.ceil(round(math.log(self._least / self._own_least, SMALLER), 6))
+        scales = [self._own_least * SMALLER**step for step in range(min(steps, 0), steps + 1)]
+        return [scale for scale in scales if scale <= self._most]
+
+    def _search(self, image: Image, pixel_aspect: float, least: float) -> Iterator[Suspects]:
+        views = [View(least, degrees) for degrees in (0, *TURNS)]
+        seen = {view: self._look(image, pixel_aspect, view) for view in views}
+        # The angle with the best detections may be the picture's own, and is searched as 0° is.
         merits = {view.degrees: float((scores**8).sum()) for view, (_, scores) in seen.items()}
-        likely = {0, max(merits, key=lambda degrees: merits[degrees] + _UPRIGHT * (not degrees))}
-        for view in (View(degrees, is_close=True) for degrees in sorted(likely)):
-            seen[view] = self._look(detector, image, pixel_aspect, view)
-        own = detector.models[0].threshold
+        merits[0] += _UPRIGHT_MERIT
+        likely = {0, max(merits, key=merits.__getitem__)}
+        wide_margin = _WIDE_MARGIN * min(image.shape[:2])
+        for degrees in sorted(likely):
+            close = View(SMALLER * least, degrees, is_mirrored=True, margin=_NARROW_MARGIN * least)
+            wide = View(_WIDE_LEAST * least, degrees, margin=wide_margin, most_inside=_CUT)
+            seen |= {view: self._look(image, pixel_aspect, view) for view in (close, wide)}
         for view, (boxes, scores) in seen.items():
-            strictness = TURNED_STRICTNESS * (view.degrees not in likely)
-            largeness = np.sqrt(np.minimum(area(boxes) / (LARGE_PATCH * image.size / 3), 1))
-            needed = _shifted(own, strictness - SLACK + (SLACK - LARGE_SLACK) * largeness)
-            needed = needed if self._threshold is None else np.full(len(boxes), self._threshold)
-            sureness = (scores - needed) / np.maximum(_shifted(own, strictness) - needed, 0.1)
-            yield Suspects(boxes[scores >= needed], sureness[scores >= needed].clip(max=_SUREST))
+            sure = self._threshold + (0 if view.degrees in likely else TURNED_STRICTNESS)
+            yield _judged(boxes, scores, sure, *image.shape[1::-1])
 
     def _look(
-        self, detector: Detector, image: Image, pixel_aspect: float, view: View
+        self, image: Image, pixel_aspect: float, view: View
     ) -> tuple[Boxes, NDArray[np.float64]]:
-        """The boxes in the picture, and their scores."""
-        pixels, [(least, most)] = image.size // 3, detector.size_ranges(*self._sizes)
-        zoom = min(math.sqrt(_MOST_SLANTED / pixels), 1) if view.degrees % 90 else 1
-        shown, back = _turned(image, np.array([zoom * pixel_aspect, zoom]), view)
-        if view.is_close and not self._sizes[0] and pixels <= _MOST_ENLARGED:
-            least = max(least * SMALLER, MIN_SIZE_LIMIT)
-        low = self._threshold
-        low = _shifted(detector.models[0].threshold, -SLACK) if low is None else low
-        found = detector.detect(shown, least, None if math.isinf(most) else most, low)
+        """The boxes in the picture's pixels, and their scores."""
+        height, width = image.shape[:2]
+        if view.least > self._most:
+            return as_boxes([]), np.empty(0)
+        # Shrinking first, to where the least objects have the model's own size, saves the turning.
+        zoom = min(self._own_least / view.least, 1)
+        least = max(view.least * zoom, MIN_SIZE_LIMIT)
+        if view.degrees % 90:
+            zoom = min(zoom, math.sqrt(_MOST_SLANTED / (height * width)))
+        shown, back = _shown(image, zoom, pixel_aspect, view)
+        most = None if math.isinf(self._most) else max(self._most * zoom, least)
+        found = self._detector.detect(shown, least, most, threshold=0.0)
         # A turned box is taken for an ellipse, since its corners hold little of the object.
         sides = np.sqrt(found.boxes[:, 2:] ** 2 @ back[:, :2].T ** 2)
-        middles = centres(found.boxes) @ back[:, :2].T + back[:, 2]
-        is_inside = ((middles > 0) & (middles < image.shape[1::-1])).all(axis=1)
-        return around(middles, sides)[is_inside], found.scores[is_inside]
+        boxes = around(centres(found.boxes) @ back[:, :2].T + back[:, 2], sides)
+        inside = area(clipped(boxes, width, height)) / area(boxes)
+        is_kept = (inside > _LEAST_INSIDE) & (inside < view.most_inside)
+        return boxes[is_kept], found.scores[is_kept]
 
 
-def _shifted(score: float, log_odds: Any) -> Any:
-    return score / (score + (1 - score) * np.exp(-log_odds))
+def _log_odds(score: Any) -> Any:
+    score = np.clip(score, 1e-9, 1 - 1e-9)
+    return np.log(score / (1 - score))
 
 
-def _turned(image: Image, stretch: NDArray, view: View) -> tuple[Image, NDArray[np.float64]]:
-    """The view, and the affine matrix from its points back to the picture's."""
+def _score(log_odds: Any) -> Any:
+    return 1 / (1 + np.exp(-log_odds))
+
+
+def _judged(
+    boxes: Boxes, scores: NDArray[np.float64], sure: float, width: int, height: int
+) -> Suspects:
+    """The detections that are hidden or nearly so. `sure` is the log-odds of a sureness of 1."""
+    visible = area(clipped(boxes, width, height))
+    largeness = np.sqrt(np.minimum(visible / (LARGE_PATCH * width * height), 1))
+    needed = sure - (SLACK + (LARGE_SLACK - SLACK) * largeness)
+    is_cut = visible < _CUT * area(boxes)
+    needed -= np.where(is_cut, CUT_SLACK, 0)
+    lead = _log_odds(scores) - needed
+    sureness = (scores - _score(needed)) / np.maximum(_score(sure) - _score(needed), 0.1)
+    sureness[is_cut] = 0  # anything beside its own mirror image looks a little like a face
+    sureness = np.where(lead < 0, lead / NEAR_MISS, sureness.clip(0, SUREST))
+    return Suspects(boxes, sureness)[sureness > -1]
+
+
+def _shown(
+    image: Image, zoom: float, pixel_aspect: float, view: View
+) -> tuple[Image, NDArray[np.float64]]:
+    """The view's picture, and the affine matrix from its points back to the original's."""
     size = np.array(image.shape[1::-1])
-    wanted = np.maximum(np.rint(size * stretch), 1).astype(int)
+    wanted = np.maximum(np.rint(size * (zoom * pixel_aspect, zoom)), 1).astype(int)
     shown: Any = image
     if (wanted != size).any():
         shown = cv2.resize(image, wanted.tolist(), interpolation=cv2.INTER_AREA)
     linear = cv2.getRotationMatrix2D((0, 0), view.degrees, 1)[:, :2].round(9)
-    linear[:, 0] *= -1 if view.is_close else 1
-    canvas = np.ceil(np.abs(linear) @ wanted).astype(int)
-    if view != View():
+    if view.is_mirrored:
+        linear[:, 0] *= -1
+    canvas = np.ceil(np.abs(linear) @ wanted).astype(int) + 2 * round(view.margin * zoom)
+    if view != View(view.least):
         matrix = np.column_stack([linear, (canvas - 1) / 2 - linear @ (wanted - 1) / 2])
         shown = cv2.warpAffine(shown, matrix, canvas.tolist(), borderMode=cv2.BORDER_REFLECT)
     back = (size / wanted)[:, None] * linear.T

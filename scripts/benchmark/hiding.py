@@ -1,8 +1,9 @@
-"""How much `--blur` hides, of the faces and of the rest."""
+"""How much `--blur` hides, of the faces and of the rest, and how well it knows what it missed."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,32 @@ from detector.annotations import read_dataset
 from detector.annotations.scenes import Scene
 from detector.detector import Detector
 from detector.hiding.cover import LOOK_BACK, Cover, Covered
+from detector.hiding.doubts import ranked_places
 from detector.hiding.search import Search
+from scripts.benchmark import crowds, peers
 from scripts.pages import table
-from taylorboost.media.images import as_image
+from taylorboost.media.images import Image, as_image
 from taylorboost.media.video import Clip
-from taylorboost.vision.boxes import Boxes, around, as_boxes, centres, pixels_under
+from taylorboost.vision.boxes import (
+    Boxes,
+    area,
+    around,
+    as_boxes,
+    centres,
+    intersection,
+    pixels_under,
+)
 from taylorboost.vision.drawing import patches_over
 from tracker.evaluation.truth import read_truth
+from tracker.multiple.tracks import Track
 
 FACE_CLIPS = ("David", "FaceOcc1", "FaceOcc2", "Freeman1", "DragonBaby")
 HIDDEN, NEAR = 0.8, 2.0
 """The share of a face's box that must be covered, and how many times that box is near it."""
+PEER_ZOOM = 2.0  # by which a frame is enlarged for YuNet, whose faces stand in for labels
+PEER_SCORE = 0.5  # the least score of such a face
+LEAST_FACE = 10  # its least height, in pixels
+HEAD_PART = 0.25  # of a labelled person's height, in which half of such a face must lie
 
 
 def _mask(shape: tuple[int, ...], boxes: Boxes) -> np.ndarray:
@@ -50,25 +66,69 @@ def photos(search: Search, folder: Path) -> list:
     judged, seconds = [], 0.0
     for scene in read_dataset(folder).scenes:
         image, start = as_image(scene.source), time.process_time()
-        boxes = search.find(image).boxes
+        boxes = search.find(image).to_hide.boxes
         seconds += time.process_time() - start
         judged.append(judge(image.shape, scene, boxes))
     return _row(f"`faces/{folder.name}`", judged, seconds)
 
 
-def video(search: Search, folder: Path) -> list:
-    cover, covered, start = Cover(), list[Covered](), time.process_time()
-    for image, number, _ in Clip(folder / "clip.mp4"):
-        cover.add(number, image, search.find(image, frame=number), as_boxes([]))
+def _covered(search: Search, images: Iterable[Image]) -> list[Covered]:
+    cover, covered = Cover(), list[Covered]()
+    for number, image in enumerate(images):
+        cover.add(number, image, search.find(image), as_boxes([]))
         covered += cover.release(LOOK_BACK)
-    covered += cover.release(0)
+    return [*covered, *cover.release(0)]
+
+
+def video(search: Search, folder: Path) -> list:
+    clip, start = Clip(folder / "clip.mp4"), time.process_time()
+    covered = _covered(search, (frame.image for frame in clip))
     seconds, truth = time.process_time() - start, read_truth(folder / "groundtruth.txt")
+    image = next(iter(clip)).image
     judged = [judge(image.shape, Scene(image, b[None]), c.boxes) for b, c in zip(truth, covered)]
     return _row(folder.name, judged, seconds)
+
+
+def _peer_faces(yunet: peers.Finder, image: Image, people: Sequence[Track]) -> Boxes:
+    found = yunet(image)
+    faces = found.boxes[(found.scores >= PEER_SCORE) & (found.boxes[:, 3] >= LEAST_FACE)]
+    heads = as_boxes([person.box for person in people]) * (1, 1, 1, HEAD_PART)
+    return faces[(intersection(faces[:, None], heads) > area(faces)[:, None] / 2).any(axis=1)]
+
+
+def doubtful_list(
+    search: Search, yunet: peers.Finder, folder: Path, is_reversed: bool
+) -> list[int]:
+    """The numbers of frames: all, listed, with a visible face, and both listed and with one."""
+    images, people = crowds.read_clip(folder, mirrored=is_reversed, backward=is_reversed)
+    covered = _covered(search, images)
+    is_listed, shows_face = np.zeros((2, len(images)), bool)
+    doubts = {each.number: each.doubt for each in covered if each.doubt}
+    for place in ranked_places(doubts, len(images)):
+        is_listed[place.first : place.last + 1] = True
+    for number, image in enumerate(images):
+        scene = Scene(image, _peer_faces(yunet, image, people[number]))
+        shows_face[number] = not all(judge(image.shape, scene, covered[number].boxes)[0])
+    return [
+        len(images),
+        *(int(each.sum()) for each in (is_listed, shows_face, is_listed & shows_face)),
+    ]
+
+
+def doubtful_lists(search: Search, data: Path) -> str:
+    """On the street clips: as they are, and mirrored and played backward."""
+    folders = [*crowds.clips_in(data), *sorted(data.glob("tracking/moving/pedestrian-*"))]
+    yunet, rows = peers.yunet(data, PEER_ZOOM), []
+    for is_reversed, ending in ((False, ""), (True, ", reversed")):
+        counts = [doubtful_list(search, yunet, folder, is_reversed) for folder in folders]
+        rows += [[folder.name + ending, *each] for folder, each in zip(folders, counts)]
+        rows.append([f"all{ending}", *np.sum(counts, axis=0).tolist()])
+    return table(["", "frames", "listed", "with a visible face", "of those, listed"], rows)
 
 
 def blurring(data: Path) -> str:
     search = Search(Detector.load("face", 1))
     rows = [photos(search, data / "faces" / name) for name in ("dev", "wild-dev")]
     rows += [video(search, data / "tracking/single" / name) for name in FACE_CLIPS]
-    return table(["", "faces hidden, %", "area hidden away from them, %", "ms a picture"], rows)
+    heading = ["", "faces hidden, %", "area hidden away from them, %", "ms a picture"]
+    return f"{table(heading, rows)}\n\n{doubtful_lists(search, data)}"

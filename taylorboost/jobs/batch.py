@@ -10,7 +10,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from taylorboost.compute.threads import stream
 from taylorboost.jobs.cli import describe
 from taylorboost.jobs.plan import Plan, Task
-from taylorboost.storage.files import COPIES_MARK, fingerprint
+from taylorboost.storage.files import fingerprint
+from taylorboost.storage.outputs import mark_copies
 from taylorboost.storage.records import Format, Record, write_records
 
 log = logging.getLogger(__name__)
@@ -33,8 +34,7 @@ def run_batch(plan: Plan, job: Job, render: Format, settings: object, threads: i
         threads: How many pictures are worked on side by side.
     """
     for folder in plan.copy_folders:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / COPIES_MARK).touch()
+        mark_copies(folder, is_published=folder == plan.published)
     output = plan.table
     if plan.journal and output:
         from taylorboost.jobs.journal import open_journal

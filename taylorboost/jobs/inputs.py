@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from taylorboost.media.sources import FRAME_FOLDERS, frame_files, is_stream
 from taylorboost.storage.files import (
+    CORRECTIONS_SUFFIX,
     IMAGE_SUFFIXES,
     LIST_SUFFIXES,
     MEDIA_SUFFIXES,
@@ -41,6 +42,8 @@ def with_lists_read(names: Sequence[str]) -> list[str]:
     """The names, with each text file of paths replaced by those."""
     found = []
     for name in names:
+        if len(names) > 1 and name.endswith(CORRECTIONS_SUFFIX):  # which `*` took along
+            continue
         try:
             is_list = suffix_of(name) in LIST_SUFFIXES and Path(name).is_file()
             found += _listed_in(name) if is_list else [name]

@@ -16,9 +16,10 @@ _HEADING = b"TaylorBoost journal "
 
 
 def _stamp(task: Task) -> str:
-    """Changes with the input and its copies, also when a copy is deleted or replaced."""
-    copies = [copy.stat() for copy in map(resolved, task.copies) if copy.exists()]
-    return fingerprint(task, [(status.st_size, status.st_mtime_ns) for status in copies])
+    """Changes with the input, its corrections and its copies, also when one is deleted."""
+    files: list[PathLike] = [*task.copies, *(task.hiding.corrections if task.hiding else ())]
+    statuses = [file.stat() for file in map(resolved, files) if file.exists()]
+    return fingerprint(task, [(status.st_size, status.st_mtime_ns) for status in statuses])
 
 
 class Journal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 from collections import Counter
@@ -10,10 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from taylorboost.jobs.companions import Hiding, plan_hiding
 from taylorboost.jobs.inputs import Input, Takes, find_inputs, with_lists_read
 from taylorboost.media.sources import is_stream, without_passwords
-from taylorboost.storage.files import MEDIA_SUFFIXES, REVIEW_SUFFIX, is_signed, resolved, suffix_of
+from taylorboost.storage.files import MEDIA_SUFFIXES, is_signed, resolved, suffix_of, walk
 from taylorboost.storage.outputs import Command, Output, check_outputs, identity
+from taylorboost.storage.receipts import name_digest, read_receipts
 
 _KEPT_BY_PICTURES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 _KEPT_BY_PICTURES |= {".gif", ".apng", ".avif"}  # a JPEG would hold one frame of an animation
@@ -50,16 +53,13 @@ class Task(NamedTuple):
     """In bytes."""
     modified: int
     drawn: Output | None = None
-    blurred: Output | None = None
+    hiding: Hiding | None = None
 
     @property
     def copies(self) -> list[Output]:
-        review = review_of(self.blurred) if self.is_clip else None
-        return [copy for copy in (self.drawn, self.blurred, review) if copy]
-
-
-def review_of(blurred: Output | None) -> Output | None:
-    return blurred and blurred.beside(blurred.path + REVIEW_SUFFIX, "review")
+        """The pictures and videos that it writes."""
+        hidden = (self.hiding.copy, self.hiding.sheet) if self.hiding else ()
+        return [copy for copy in (self.drawn, *hidden) if copy]
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,10 @@ class Plan:
     tasks: list[Task]
     models: list[Path]
     copy_folders: list[Path]
+    hidden_folder: Path | None
+    """The folder that `blur` names, if it names one."""
+    published: Path | None
+    """The same folder if it holds no original, and so may be meant for publishing."""
     journal: Path | None
     """Where finished tasks are noted, if the results go to a file."""
     passed_over: Counter[str]
@@ -101,8 +105,9 @@ def make_plan(name: str, request: Request, takes: Takes, models: Iterable[Path] 
     for target, folder in zip(targets, folders):
         if target and folder:
             inputs = _without_copies(inputs, target, request.inputs, passed_over)
-    if folders[1] and request.draw and resolved(request.draw).is_relative_to(folders[1]):
-        raise ValueError(f"{request.draw}: unblurred copies would lie among the blurred ones")
+    published = hidden_folder = folders[1]
+    if published and any(resolved(name).is_relative_to(published) for name in request.inputs):
+        published = None
     names = copy_names(inputs, request.inputs) if any(folders) else [None] * len(inputs)
 
     def copy(target: str | None, folder: Path | None, name: Path | None) -> Path | None:
@@ -111,24 +116,45 @@ def make_plan(name: str, request: Request, takes: Takes, models: Iterable[Path] 
         return Path(target).absolute() if target else None
 
     command = Command(name, request.overwrite)
-    hiding = Command("detect or multi", request.overwrite)  # both write the same hidden copy
-    tasks = [
-        _task(
-            each,
-            drawn=command.output(copy(request.draw, folders[0], place), "--draw"),
-            blurred=hiding.output(copy(request.blur, folders[1], place), "--blur"),
-        )
-        for each, place in zip(inputs, names)
-    ]
+    hider = Command("detect or multi", request.overwrite)  # both write the same hidden copy
+    tasks = []
+    for each, place in zip(inputs, names):
+        drawn = command.output(copy(request.draw, folders[0], place), "--draw")
+        hiding = None
+        if blurred := copy(request.blur, hidden_folder, place):
+            hiding = plan_hiding(each.name, each.is_clip, hider.hidden_copy(blurred), published)
+        tasks.append(_task(each, drawn, hiding))
     output = command.output(request.output)
     is_device = output and Path(output).exists() and not Path(output).is_file()
     journal = Path(f"{resolved(output)}.partial") if output and not is_device else None
     read = (path for each in inputs for path in (each.name, *each.frames))
     copies = [copy for task in tasks for copy in task.copies]
     sources = itertools.chain(given, map(str, models), read)
-    check_outputs([output, journal], sources, copies)
-    copy_folders = list(filter(None, folders))
-    return Plan(request, output, tasks, models, copy_folders, journal, passed_over, is_single)
+    places = [task.hiding.places for task in tasks if task.hiding]
+    check_outputs([output, journal, *places], sources, copies, published=published)
+    if published and published.is_dir():
+        _require_no_drawn_copy(published, copies)
+    return Plan(
+        request=request,
+        table=output,
+        tasks=tasks,
+        models=models,
+        copy_folders=list(filter(None, folders)),
+        hidden_folder=hidden_folder,
+        published=published,
+        journal=journal,
+        passed_over=passed_over,
+        is_single=is_single,
+    )
+
+
+def _require_no_drawn_copy(folder: Path, replaced: Iterable[Output]) -> None:
+    """One that an earlier run left in the folder would be published along with the hidden ones."""
+    receipts_in = functools.cache(read_receipts)
+    for file in sorted({Path(path) for path, _ in walk(folder)} - set(map(resolved, replaced))):
+        receipts = receipts_in(file.parent).get(name_digest(file.name))
+        if receipts and receipts[-1].writer.endswith("--draw"):
+            raise ValueError(f"{file}: this unblurred copy lies among the blurred ones; move it")
 
 
 def _copy_folder(target: str | None, is_single: bool) -> Path | None:
@@ -189,7 +215,7 @@ def copy_names(inputs: Sequence[Input], given: Sequence[str]) -> list[Path | Non
     return names
 
 
-def _task(source: Input, drawn: Output | None, blurred: Output | None) -> Task:
+def _task(source: Input, drawn: Output | None, hiding: Hiding | None) -> Task:
     name = source.name
     statuses = [os.stat(path) for path in (name, *source.frames) if os.path.exists(path)]  # noqa: PTH110, PTH116
     return Task(
@@ -199,5 +225,5 @@ def _task(source: Input, drawn: Output | None, blurred: Output | None) -> Task:
         sum(status.st_size for status in statuses),
         max((status.st_mtime_ns for status in statuses), default=0),
         drawn,
-        blurred,
+        hiding,
     )

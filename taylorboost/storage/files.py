@@ -35,7 +35,9 @@ REVIEW_SUFFIX = ".review.jpg"
 SIGNATURE = "Marked by TaylorBoost"
 """The comment in every copy and plot, by which later runs do not take it for an input."""
 COPIES_MARK = ".taylorboost-copies"
-"""An empty file in each folder of copies. Only below it are inputs searched for the signature."""
+"""A file in each folder of copies. Only below it are inputs searched for the signature."""
+CORRECTIONS_SUFFIX = ".corrections"
+"""Follows an original's name, in that of a person's corrections to its hidden copies."""
 RECEIPTS_FILE = ".taylorboost-receipts"
 """In each folder of outputs; see `receipts`."""
 _UNREADABLE = "unreadable folder"
@@ -93,6 +95,8 @@ def walk(folder: PathLike, deep: bool = True) -> Iterator[tuple[str, str]]:
             if each.name.startswith("."):
                 if each.name not in (COPIES_MARK, RECEIPTS_FILE):
                     yield each.path, "hidden"
+            elif each.name.endswith(CORRECTIONS_SUFFIX):
+                continue
             elif not _is_folder(each):
                 is_copy = among_copies or each.name.endswith((MISTAKES_SUFFIX, REVIEW_SUFFIX))
                 yield each.path, "marked by us" if is_copy and is_signed(each.path) else ""

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import overload
 
 from taylorboost.storage.files import (
+    COPIES_MARK,
     MEDIA_SUFFIXES,
     MISTAKES_SUFFIX,
     GuardedPath,
@@ -36,6 +37,9 @@ from taylorboost.storage.receipts import (
     receipted,
 )
 
+_PUBLISHED = "These are hidden copies. TaylorBoost writes no other picture here.\n"
+"""What the mark of a published folder holds; that of any other folder of copies is empty."""
+
 
 @dataclass(unsafe_hash=True)
 class Output(GuardedPath):
@@ -46,9 +50,12 @@ class Output(GuardedPath):
     """The kind of run: a command and the option that names the file, such as "track --draw"."""
     overwrite: bool = field(default=False, repr=False, compare=False)
     """Whether it may replace anyone's file. Live rows stay all the same."""
+    is_hidden: bool = False
+    """Whether it is a hidden copy, the only kind of picture that a published folder takes."""
 
     def __post_init__(self) -> None:
         self._state_at_start = _state(resolved(self))
+        self.is_written = False
 
     def __fspath__(self) -> str:
         return self.path
@@ -91,6 +98,7 @@ class Output(GuardedPath):
             raise ValueError(f"{self}: it was changed during this run, so the result is in {spare}")
         with receipted(target, content_digest(draft), self.writer):
             draft.replace(target)
+        self.is_written = True
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,9 @@ class Command:
     name: str
     """As a subcommand of `taylorboost`."""
     overwrite: bool = False
+
+    def hidden_copy(self, path: PathLike) -> Output:
+        return Output(os.fspath(path), f"{self.name} --blur", self.overwrite, is_hidden=True)
 
     @overload
     def output(self, path: PathLike, option: str = "-o") -> Output: ...
@@ -120,6 +131,19 @@ def protect_live_rows(path: PathLike) -> None:
         pass
 
 
+def mark_copies(folder: Path, is_published: bool) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / COPIES_MARK).touch()
+    if is_published:
+        (folder / COPIES_MARK).write_text(_PUBLISHED)
+
+
+def published_folder(path: Path, planned: Path | None = None) -> Path | None:
+    """The outermost folder of hidden copies around a resolved path, be it marked or `planned`."""
+    tops = (top for top in reversed(path.parents) if top == planned or _state(top / COPIES_MARK))
+    return next(tops, None)
+
+
 def _state(path: Path) -> tuple[int, int] | None:
     """The size and time of a file; None if it is missing or empty."""
     if not (path.is_file() and (status := path.stat()).st_size):
@@ -134,6 +158,7 @@ def check_outputs(
     overwrite: bool = False,
     *,
     models: Iterable[PathLike | None] = (),
+    published: Path | None = None,
 ) -> None:
     """Raise `ValueError` if an output would replace an input, another output or someone's work.
 
@@ -145,8 +170,15 @@ def check_outputs(
         pictures: The pictures, plots and videos that will be written.
         overwrite: Whether `pictures` that are plain paths may replace ones without our signature.
         models: The model files that will be written.
+        published: The folder that this run will fill with hidden copies.
     """
     outputs, pictures, models = (list(filter(None, each)) for each in (outputs, pictures, models))
+    shown = [path for path in pictures if not (isinstance(path, Output) and path.is_hidden)]
+    for path in {resolved(path).parent: path for path in shown}.values():
+        if top := published_folder(resolved(path), published):
+            raise ValueError(
+                f"{path}: an unblurred picture would lie among the blurred copies in {top}"
+            )
     written: dict[object, PathLike] = {}
     folders: dict[Path, PathLike] = {}
     for path in outputs + pictures + models:

@@ -10,11 +10,12 @@ import cv2
 import numpy as np
 
 from taylorboost.media.images import Image
-from taylorboost.vision.drawing import WHITE, Colour, draw_text
+from taylorboost.vision.drawing import draw_text
 
 Item = TypeVar("Item")
 
-_TILE, _COLUMNS = 320, 6
+TILE_SIDE = 320  # pixels along the longer side of a tile
+_COLUMNS = 6  # tiles across a sheet
 
 
 class Selection(Generic[Item]):
@@ -39,10 +40,11 @@ class Selection(Generic[Item]):
         return [item for _, item in self._kept]
 
 
-def tile_of(image: Image, caption: str, colour: Colour = WHITE) -> Image:
-    size = [math.ceil(side * _TILE / max(image.shape[:2])) for side in image.shape[1::-1]]
+def tile_of(image: Image, caption: str = "") -> Image:
+    size = [math.ceil(side * TILE_SIDE / max(image.shape[:2])) for side in image.shape[1::-1]]
     tile = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
-    draw_text(tile, caption, 0, 0, colour)
+    if caption:
+        draw_text(tile, caption, 0, 0)
     return tile
 
 

@@ -1,4 +1,7 @@
 import functools
+import itertools
+import json
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -6,10 +9,14 @@ import pytest
 from helpers import CLIP, FACES, PHOTO, badge, pasted, refused, run, texture, write_clip
 
 from detector.hiding.cover import Cover
-from detector.hiding.search import Search, Suspects
+from detector.hiding.doubts import CERTAIN, Doubt, ranked_places, uncovered, worst_of
+from detector.hiding.heads import backed_by_heads
+from detector.hiding.search import Search
+from detector.hiding.suspects import Findings, Hints, Suspects
 from taylorboost.media.images import read_image
 from taylorboost.media.video import Clip
 from taylorboost.vision.boxes import area, as_boxes, centres, intersection, pixels_under
+from taylorboost.vision.drawing import patches_over
 from taylorboost.vision.sheets import Selection
 
 NOTHING = Suspects.of([])
@@ -32,7 +39,7 @@ def covered_shares(images, boxes, found_in):
     cover = Cover()
     for number, (image, box) in enumerate(zip(images, boxes)):
         found = Suspects.one(box, is_sure=True) if number in found_in else NOTHING
-        cover.add(number, image, found, as_boxes([]))
+        cover.add(number, image, Findings(found), as_boxes([]))
     covered = list(cover.release(0))
     shares = [
         intersection(c.boxes, box).max(initial=0) / area(box) for c, box in zip(covered, boxes)
@@ -45,7 +52,7 @@ def test_faces_are_found_at_every_angle(faces, photo, degrees):
     side = int(np.hypot(*photo.shape[:2]))
     matrix = cv2.getRotationMatrix2D(np.divide(photo.shape[1::-1], 2), degrees, 1)
     matrix[:, 2] += (side - np.array(photo.shape[1::-1])) / 2
-    found = Search(faces).find(cv2.warpAffine(photo, matrix, (side, side)))
+    found = Search(faces).find(cv2.warpAffine(photo, matrix, (side, side))).to_hide
     for centre, size in zip(centres(FACES) @ matrix[:, :2].T + matrix[:, 2], FACES[:, 2]):
         assert np.abs(centres(found.boxes) - centre).max(axis=1).min() < 0.25 * size
 
@@ -53,7 +60,8 @@ def test_faces_are_found_at_every_angle(faces, photo, degrees):
 def test_a_find_is_followed_both_ways_and_gaps_are_doubtful():
     shares, doubts = covered_shares(*wandering_badge(90), [*range(30, 36), *range(70, 75)])
     assert shares.min() > 0.85
-    assert doubts[32] == 0 < doubts[55]
+    assert doubts[32] is None
+    assert doubts[55].weight > 0
 
 
 def test_a_leap_that_the_flow_cannot_follow_is_bridged():
@@ -105,3 +113,112 @@ def test_a_selection_stays_small_and_keeps_the_best():
     for number in range(500):
         selection.offer(number == 333, functools.partial(int, number))
     assert selection.items == [0, 64, 128, 192, 256, 333, 384, 448]
+
+
+def patched(image, boxes):
+    mask = np.zeros(image.shape[:2], bool)
+    for box in patches_over(boxes):
+        mask[pixels_under(box)] = True
+    return mask
+
+
+@pytest.mark.parametrize(
+    ("option", "values"),
+    [("threshold", [0.9, None, 0.3, 0.05]), ("min_size", [36, 30, None, 20, 16, 12])],
+)
+def test_asking_for_more_never_hides_less(faces, photo, option, values):
+    image = cv2.GaussianBlur(cv2.resize(photo, None, fx=0.3, fy=0.3), (0, 0), 1)
+    searches = [Search(faces, **{option: value}) for value in values]
+    masks = [patched(image, search.find(image).to_hide.boxes) for search in searches]
+    assert all((less <= more).all() for less, more in itertools.pairwise(masks))
+    assert 0 < masks[0].sum() < masks[-1].sum()
+
+
+@pytest.mark.parametrize("edge", ["left", "right", "below"])
+def test_half_a_face_at_the_edge_is_hidden(faces, photo, edge):
+    for x, y, width, height in FACES[FACES[:, 3] > 50].round().astype(int):
+        half = width // 2
+        image, box = {
+            "left": (photo[:, x + half :], (0, y, half, height)),
+            "right": (photo[:, : x + half], (x, y, half, height)),
+            "below": (photo[: y + half], (x, y, width, half)),
+        }[edge]
+        assert (
+            patched(image, Search(faces).find(image).to_hide.boxes)[pixels_under(box)].mean() > 0.8
+        )
+
+
+def test_a_video_of_unlike_frames_hides_what_its_photos_would(tmp_path, photo):
+    face = cv2.resize(photo[pixels_under(patches_over(FACES[:1])[0])], (90, 90))
+    images, boxes = [], []
+    for number in range(7):
+        x, y = 10 + 110 * (number % 3), 10 + 110 * (number // 3)
+        images.append(texture(340, 340, number, grain=40) // 4 + 90)
+        images[-1][y : y + 90, x : x + 90] = np.rot90(face, number)
+        boxes.append((x + 20, y + 20, 50, 50))
+    assert (
+        run("detect", write_clip(tmp_path / "a.mp4", images), "--blur", tmp_path / "b.mp4").status
+        == 0
+    )
+    copies = [frame.image for frame in Clip(tmp_path / "b.mp4")]
+    assert all(is_blurred(*each) for each in zip(images, copies, boxes, strict=True))
+
+
+def test_a_near_miss_is_hidden_on_a_head_and_only_there():
+    boxes = as_boxes([(10, 10, 12, 12), (60, 10, 12, 12), (110, 10, 12, 12)])
+    heads = Hints("head", as_boxes([(6, 6, 20, 20), (56, 6, 20, 20)]), np.array([0.9, 0.3]))
+    assert backed_by_heads(Suspects(boxes, np.full(3, -0.5)), heads).sureness.tolist() == [
+        0,
+        -0.5,
+        -0.5,
+    ]
+
+
+def test_the_worst_doubt_is_the_largest_that_no_patch_covers():
+    heads = Hints("head", as_boxes([(0, 0, 20, 20), (50, 0, 30, 30), (200, 0, 40, 40)]), np.ones(3))
+    doubt = worst_of([uncovered(heads, hidden=heads.boxes[2:])])
+    assert doubt == (0.5, (50, 0, 30, 30), "head")
+
+
+def test_places_are_ranked_and_fill_a_quarter_of_the_frames_at_most():
+    weights = np.full(200, 0.05)
+    weights[20:30], weights[100:110], weights[104] = 0.3, 0.5, 0.6
+    places = ranked_places({n: Doubt(w, (0, 0, 9, 9), "") for n, w in enumerate(weights)}, 200)
+    assert places[0].first <= 100 < places[0].frame == 104 < 109 <= places[0].last
+    assert places[1].first <= 20 < 29 <= places[1].last
+    assert sum(place.last - place.first + 1 for place in places) == 50
+    lost = {number: Doubt(CERTAIN, (0, 0, 9, 9), "lost") for number in range(30, 100)}
+    [place] = ranked_places(lost, 100)
+    assert place.first <= 30 < place.last == 99
+    assert ranked_places({}, 100) == []
+
+
+def test_a_lost_face_is_hidden_where_it_shows_and_its_frames_are_listed(tmp_path, photo):
+    head = photo[pixels_under(patches_over(FACES[:1])[0])]
+    rooms = [texture(180, 320, seed, grain=14) // 2 + 60 for seed in (0, 3)]
+    images = [pasted(rooms[0], head, (20 + n, 60, 60, 60)) for n in range(10)]
+    images += [pasted(rooms[1], head, (140, 0, 180, 180))] * 20
+    clip, copy = write_clip(tmp_path / "a.mp4", images), tmp_path / "b.mp4"
+    ran = run("track", clip, "--box", "33,73,34,34", "--blur", copy, "--format", "json")
+    lost = [record["frame"] for record in ran.records if not record["ok"]]
+    assert len(lost) > 10
+    worst = json.loads((tmp_path / "b.mp4.review.jsonl").read_text().splitlines()[0])
+    assert worst["first"] <= lost[0] < lost[-1] <= worst["last"]
+    assert f"Doubtful frames: {worst['first']}-{worst['last']}" in ran.err
+    copies = [frame.image for frame in Clip(copy)]
+    assert all(is_blurred(images[n], copies[n], (180, 40, 100, 100)) for n in lost)
+
+
+def test_an_interrupted_video_gets_its_review(tmp_path, monkeypatch):
+    clip = write_clip(tmp_path / "a.mp4", wandering_badge(9)[0])
+    answers = [Findings(NOTHING)] * 5 + [KeyboardInterrupt]
+    monkeypatch.setattr(Search, "find", mock.Mock(side_effect=answers))
+    assert run("detect", clip, "--blur", tmp_path / "b.mp4", "--threads", 1).status == 130
+    assert len(list(Clip(tmp_path / "b.mp4"))) == 5
+    assert read_image(tmp_path / "b.mp4.review.jpg").std() > 10
+
+
+def test_the_plot_of_a_count_shows_no_face(faces, tmp_path, photo):
+    clip = write_clip(tmp_path / "a.mp4", [photo] * 2)
+    assert run("count", clip, "--line", "9,0,9,300", "--plot", tmp_path / "plot.png").status == 0
+    assert not len(faces.detect(tmp_path / "plot.png", min_size=16))

@@ -39,13 +39,13 @@ class TrackingJob:
         def frames() -> Iterator[Frame]:
             for frame in clip.with_progress():
                 drawn.expect(frame)
-                if task.blurred:
-                    hide(frame, search.find(frame.image, clip.pixel_aspect, frame.number))
+                if hidden:
+                    hidden.add(frame, search.find(frame.image, clip.pixel_aspect))
                 yield frame
 
         with (
             late_output(clip, task.drawn, self.window) as drawn,
-            hidden_video(clip, task.blurred, self.options.hide) as hide,
+            hidden_video(clip, task.hiding, self.options.hide) as hidden,
         ):
             for moment in follow_frames(tracker, frames(), clip):
                 trails.add(moment.tracks)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from detector.batch.stretching import detect_as_shown
 from detector.detector import Detections, Detector, check_threshold
+from detector.stretching import detect_as_shown
 from taylorboost.boosting.losses import choose
 from taylorboost.compute.threads import run_all, thread_count
 from taylorboost.media.images import Image, as_image

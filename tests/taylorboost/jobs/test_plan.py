@@ -47,7 +47,7 @@ def contents():
         ("detect card --draw lib", "--overwrite"),
         ("track a.mp4 --draw b.jpg", "--overwrite"),
         ("detect card --blur pub --draw pub/sub", "among the blurred"),
-        ("detect card --blur pub/sub --draw pub", "two outputs"),
+        ("detect card --blur pub/sub --draw pub", "among the blurred"),
         ("detect card --blur pub -o pub/IMG_1.jpg", "two outputs"),
         ("detect card --blur pub/ -o pub", "is a file"),
         ("detect card --blur a.txt/", "is a file"),
@@ -107,7 +107,7 @@ def test_a_rerun_replaces_its_own_video_and_keeps_the_modes(suffix):
     for path in (outputs := list(Path().glob("out.*"))):
         path.chmod(0o600)
     assert run(*command).status == 0
-    assert [stat.S_IMODE(path.stat().st_mode) for path in outputs] == [0o600] * 3
+    assert [stat.S_IMODE(path.stat().st_mode) for path in outputs] == [0o600] * 4
 
 
 def test_inputs_with_clashing_names_get_a_copy_each():
