@@ -17,10 +17,10 @@ from taylorboost.vision.drawing import patches_over
 
 CERTAIN = 1.0  # the weight of a doubt that is always listed
 LISTED_SHARE = 0.25  # of a clip's frames, at most, beside those with a certain doubt
-LEAST_WEIGHT = 0.03  # below which a doubt is not listed
-_RECOGNISABLE = 30.0  # pixels of height at which an object counts half as much as a large one
+LEAST_WEIGHT = 0.01  # below which a doubt is not listed
+_RECOGNISABLE = 60.0  # pixels of height at which an object counts half as much as a large one
 _COVERED = 0.6  # share of a box under one patch, from which it is no longer doubtful
-_SPREAD = 3.0  # frames; the standard deviation over which a doubt extends to its neighbours
+_SPREAD = 5.0  # frames; the standard deviation over which a doubt extends to its neighbours
 
 
 class Doubt(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.detector import MIN_SIZE_LIMIT, SIZE_TOLERANCE, Detector
-from detector.hiding.heads import backed_by_heads, find_heads
+from detector.hiding.heads import backed_by_heads, find_people, heads_to_check
 from detector.hiding.suspects import SUREST, Findings, Hints, Suspects
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, clipped
@@ -90,10 +90,9 @@ class _ModelSearch:
         for least in self._scales():
             found = Suspects.of(list(self._search(image, pixel_aspect, least)))
             if "face" in self._detector.names:
-                hints.append(
-                    heads := find_heads(image, pixel_aspect, least, self._detector.threads)
-                )
-                found = backed_by_heads(found, heads)
+                people = find_people(image, pixel_aspect, least, self._detector.threads)
+                found = backed_by_heads(found, people)
+                hints.append(heads_to_check(found, people))
             parts.append(found)
         found = Suspects.of(parts)
         found = found[found.boxes[:, 2:].max(axis=1) >= SIZE_TOLERANCE * SMALLER * self._least]

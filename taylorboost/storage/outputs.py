@@ -155,7 +155,6 @@ def check_outputs(
     outputs: Iterable[PathLike | None],
     inputs: Iterable[PathLike | None],
     pictures: Iterable[PathLike | None] = (),
-    overwrite: bool = False,
     *,
     models: Iterable[PathLike | None] = (),
     published: Path | None = None,
@@ -168,7 +167,6 @@ def check_outputs(
         outputs: The tables that will be written. None is passed over, here and below.
         inputs: Every file that will be read.
         pictures: The pictures, plots and videos that will be written.
-        overwrite: Whether `pictures` that are plain paths may replace ones without our signature.
         models: The model files that will be written.
         published: The folder that this run will fill with hidden copies.
     """
@@ -201,13 +199,11 @@ def check_outputs(
         holds_something = _state(resolved(path)) is not None
         if holds_something and isinstance(path, Output) and (why := path.obstacle(receipts_in)):
             raise ValueError(f"{path}: {why}")
-    for path in () if overwrite else [each for each in pictures if not isinstance(each, Output)]:
+    for path in (each for each in pictures if not isinstance(each, Output)):
         target = resolved(path)
         is_media = {suffix_of(path), suffix_of(target)} & MEDIA_SUFFIXES
         if is_media and target.is_file() and target.stat().st_size and not is_signed(target):
-            raise ValueError(
-                f"{path}: TaylorBoost did not write it; to replace it, add --overwrite"
-            )
+            raise ValueError(f"{path}: TaylorBoost did not write it; move it, or choose another -o")
 
 
 def identity(path: PathLike) -> object:

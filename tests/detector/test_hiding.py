@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from helpers import CLIP, FACES, PHOTO, badge, pasted, refused, run, texture, write_clip
 
+from detector.detector import Detections
 from detector.hiding.cover import Cover
 from detector.hiding.doubts import CERTAIN, Doubt, ranked_places, uncovered, worst_of
-from detector.hiding.heads import backed_by_heads
+from detector.hiding.heads import backed_by_heads, heads_to_check
 from detector.hiding.search import Search
 from detector.hiding.suspects import Findings, Hints, Suspects
 from taylorboost.media.images import read_image
@@ -164,20 +165,27 @@ def test_a_video_of_unlike_frames_hides_what_its_photos_would(tmp_path, photo):
     assert all(is_blurred(*each) for each in zip(images, copies, boxes, strict=True))
 
 
-def test_a_near_miss_is_hidden_on_a_head_and_only_there():
-    boxes = as_boxes([(10, 10, 12, 12), (60, 10, 12, 12), (110, 10, 12, 12)])
-    heads = Hints("head", as_boxes([(6, 6, 20, 20), (56, 6, 20, 20)]), np.array([0.9, 0.3]))
-    assert backed_by_heads(Suspects(boxes, np.full(3, -0.5)), heads).sureness.tolist() == [
-        0,
-        -0.5,
-        -0.5,
-    ]
+def people(boxes, scores):
+    return Detections(as_boxes(boxes), np.array(scores), *np.zeros((2, len(scores))))
+
+
+def test_small_heads_are_hidden_and_so_is_a_near_miss_on_a_large_one():
+    faces = Suspects(as_boxes([(x, 10, 24, 24) for x in (38, 138, 238)]), np.full(3, -0.5))
+    seen = people([(0, 0, 100, 300), (100, 0, 100, 300), (300, 0, 40, 100)], [0.9, 0.3, 0.9])
+    backed = backed_by_heads(faces, seen)
+    assert backed.boxes[backed.sureness >= 0].tolist() == [[38, 10, 24, 24], [312, 0, 16, 16]]
+
+
+def test_a_close_up_whose_face_is_hidden_is_not_doubtful():
+    seen = people([(0, 0, 200, 300), (300, 0, 40, 100)], [0.9, 0.8])
+    hints = heads_to_check(Suspects.one((40, 60, 110, 110), is_sure=True), seen)
+    assert hints.boxes.tolist() == [[312, 0, 16, 16]]
 
 
 def test_the_worst_doubt_is_the_largest_that_no_patch_covers():
     heads = Hints("head", as_boxes([(0, 0, 20, 20), (50, 0, 30, 30), (200, 0, 40, 40)]), np.ones(3))
     doubt = worst_of([uncovered(heads, hidden=heads.boxes[2:])])
-    assert doubt == (0.5, (50, 0, 30, 30), "head")
+    assert doubt == (0.2, (50, 0, 30, 30), "head")
 
 
 def test_places_are_ranked_and_fill_a_quarter_of_the_frames_at_most():

@@ -117,7 +117,7 @@ def test_an_album_gets_sheets_beside_its_folder_with_the_worst_photo_first(monke
     assert json.loads(Path("new/pub.review/photos.review.jsonl").read_text()) == {
         "copy": "trip/b.png",
         "frame": 0,
-        "doubt": 0.5,
+        "doubt": 0.2,
         "box": [9, 9, 30, 30],
         "reason": "head",
     }
