@@ -171,15 +171,36 @@ def check_outputs(
         published: The folder that this run will fill with hidden copies.
     """
     outputs, pictures, models = (list(filter(None, each)) for each in (outputs, pictures, models))
+    _check_unpublished(pictures, published)
+    _check_apart(outputs + pictures + models, inputs)
+    for path in outputs + models:
+        _check_kind(path, is_model=path in models)
+    receipts_in = functools.cache(read_receipts)
+    for path in outputs + pictures + models:
+        holds_something = _state(resolved(path)) is not None
+        if holds_something and isinstance(path, Output) and (why := path.obstacle(receipts_in)):
+            raise ValueError(f"{path}: {why}")
+    for path in pictures:  # a library's caller may give a plain path, which leaves no receipt
+        if not isinstance(path, Output) and _state(resolved(path)) and not is_signed(path):
+            raise ValueError(f"{path}: TaylorBoost did not write it; move it, or choose another -o")
+
+
+def _check_unpublished(pictures: list[PathLike], planned: Path | None) -> None:
+    """Only hidden copies go into a published folder."""
     shown = [path for path in pictures if not (isinstance(path, Output) and path.is_hidden)]
-    for path in {resolved(path).parent: path for path in shown}.values():
-        if top := published_folder(resolved(path), published):
+    one_for_each_folder = {resolved(path).parent: path for path in shown}
+    for path in one_for_each_folder.values():
+        if top := published_folder(resolved(path), planned):
             raise ValueError(
                 f"{path}: an unblurred picture would lie among the blurred copies in {top}"
             )
+
+
+def _check_apart(outputs: list[PathLike], inputs: Iterable[PathLike | None]) -> None:
+    """No output is a folder, an input or another output, or lies below a file."""
     written: dict[object, PathLike] = {}
     folders: dict[Path, PathLike] = {}
-    for path in outputs + pictures + models:
+    for path in outputs:
         if (key := identity(target := resolved(path))) in written:
             raise ValueError(f"{path}: two outputs would be written to this file")
         if target.is_dir():
@@ -192,18 +213,6 @@ def check_outputs(
     for source in filter(None, inputs) if written else ():
         if clash := written.get(identity(source)):
             raise ValueError(f"{clash}: this is an input, and will not be overwritten")
-    for path in outputs + models:
-        _check_kind(path, is_model=path in models)
-    receipts_in = functools.cache(read_receipts)
-    for path in outputs + pictures + models:
-        holds_something = _state(resolved(path)) is not None
-        if holds_something and isinstance(path, Output) and (why := path.obstacle(receipts_in)):
-            raise ValueError(f"{path}: {why}")
-    for path in (each for each in pictures if not isinstance(each, Output)):
-        target = resolved(path)
-        is_media = {suffix_of(path), suffix_of(target)} & MEDIA_SUFFIXES
-        if is_media and target.is_file() and target.stat().st_size and not is_signed(target):
-            raise ValueError(f"{path}: TaylorBoost did not write it; move it, or choose another -o")
 
 
 def identity(path: PathLike) -> object:
