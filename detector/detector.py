@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import numbers
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ from detector.inference.fixed.pyramid import propose
 from detector.inference.fixed.verify import suppress, verify
 from detector.inference.learned.maps import Maps
 from detector.inference.scores import Finds
-from detector.model import Model
+from detector.model.model import MIN_SIZE_LIMIT, Model
 from taylorboost.compute.threads import side_by_side, stream, thread_count, wait_for_room
 from taylorboost.media.images import Image, as_image
 from taylorboost.storage.files import PathLike
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 SIZE_TOLERANCE = 0.8
 """A box's height is an estimate, so it may miss the wanted range by this factor."""
-MIN_SIZE_LIMIT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,19 +73,33 @@ class Detector:
         if not models:
             raise ValueError("a detector needs at least one model")
         self.models, self.threads = tuple(models), thread_count(threads)
-        self.names = tuple(dict.fromkeys(name for model in models for name in model.names))
+        self.names = tuple(dict.fromkeys(name for model in models for name in model.reported))
         """The classes that it finds, in the order of `Detections.class_id`."""
         own = {name: model.threshold for model in models for name in model.names}
         self.thresholds = tuple(own[name] for name in self.names)
         """Each class's default threshold."""
+        self.has_relative_sizes = any(model.picture_side for model in models)
+        """Whether the default sizes depend on the picture's; see `for_picture`."""
 
     @classmethod
     def load(
-        cls, model: PathLike | Sequence[PathLike] = "face", threads: int | None = None
+        cls,
+        model: PathLike | Sequence[PathLike] = "face",
+        threads: int | None = None,
+        label: str | Sequence[str] | None = None,
     ) -> Detector:
-        """`model` is "face", "car", "pedestrian" or a model file, or a list of such."""
+        """Open one model, or a list of them.
+
+        Args:
+            model: "face", "plate", "everyday", "car", "pedestrian", or a model file.
+            threads: None uses all the cores that the process may use.
+            label: One class or several, in any letter case. The others are not reported.
+        """
         names: Any = model if isinstance(model, list | tuple) else [model]
-        return cls([Model.load(name) for name in names], threads)
+        models = [Model.load(name) for name in names]
+        if label:
+            models = _with_only(models, [label] if isinstance(label, str) else label)
+        return cls(models, threads)
 
     @overload
     def detect(  # type: ignore[overload-overlap]
@@ -129,6 +143,12 @@ class Detector:
         threads = max(self.threads // pictures, 1)
         return self if threads == self.threads else Detector(self.models, threads)
 
+    def for_picture(self, width: float, height: float) -> Detector:
+        """The detector with its default sizes fixed at those for a picture of this size."""
+        if not self.has_relative_sizes:
+            return self
+        return Detector([model.for_picture(width, height) for model in self.models], self.threads)
+
     def harmless_reduction(self, min_size: float | None, max_size: float | None) -> float:
         """By how much a picture may be shrunk before the smallest objects lose useful detail."""
         sizes = zip(self.models, self.size_ranges(min_size, max_size))
@@ -143,18 +163,19 @@ class Detector:
         threshold: float | None,
     ) -> Detections:
         """As `detect`, on a picture that has been shrunk. The sizes refer to the original."""
+        sized = self.for_picture(image.shape[1] * reduction, image.shape[0] * reduction)
         ranges = [
             (least / reduction, most / reduction)
-            for least, most in self.size_ranges(min_size, max_size)
+            for least, most in sized.size_ranges(min_size, max_size)
         ]
         check_threshold(threshold)
         found = []
         for model, finds in zip(self.models, self._find(image, ranges, reduction)):
-            finds = finds.select(
-                finds.scores >= (model.threshold if threshold is None else threshold)
-            )
-            indices = np.array([self.names.index(name) for name in model.names])
-            found.append((finds.boxes, finds.scores, indices[finds.class_id]))
+            indices = [-1 if n in model.unreported else self.names.index(n) for n in model.names]
+            class_id = np.array(indices)[finds.class_id]
+            least_score = model.threshold if threshold is None else threshold
+            is_kept = (finds.scores >= least_score) & (class_id >= 0)
+            found.append((finds.boxes[is_kept], finds.scores[is_kept], class_id[is_kept]))
         boxes, scores, class_id = map(np.concatenate, zip(*found))
         boxes = clipped(boxes, image.shape[1], image.shape[0])
         order = (-scores).argsort(kind="stable")
@@ -201,6 +222,18 @@ class Detector:
             )
             ranges.append((float(least), float(max_size or own_most)))
         return ranges
+
+
+def _with_only(models: Sequence[Model], labels: Sequence[str]) -> list[Model]:
+    """Those that find any of these classes, each reporting no other."""
+    known = dict.fromkeys(name for model in models for name in model.names)
+    wanted = {label.casefold() for label in labels}
+    for label in labels:
+        if label.casefold() not in map(str.casefold, known):
+            raise ValueError(f"no model here finds {label!r}; they find {', '.join(known)}")
+    others = frozenset(name for name in known if name.casefold() not in wanted)
+    chosen = (dataclasses.replace(model, unreported=others) for model in models)
+    return [model for model in chosen if model.reported]
 
 
 def _of_heights(finds: Finds, least: float, most: float) -> Finds:

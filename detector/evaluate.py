@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import json
 
 from detector.batch.options import DetectionOptions, add_detection
@@ -14,12 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "data", metavar="DATA", help="annotations in any format that training reads"
     )
     add_detection(parser)
-    parser.add_argument(
-        "--label",
-        action="append",
-        metavar="NAME",
-        help="a class to score; default: the models' own",
-    )
     parser.add_argument(
         "--split",
         choices=("test", "val", "train"),
@@ -43,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from detector.annotations import read_dataset
     from detector.evaluation.job import try_on
-    from detector.evaluation.mistakes import picture_of_mistakes
+    from detector.evaluation.mistakes import mistakes_of, picture_of_mistakes
     from detector.evaluation.report import Report
     from taylorboost.compute.threads import thread_count
     from taylorboost.media.images import write_image
@@ -54,7 +49,9 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(
             "--iou must lie above 0 and up to 1, and --false-rate must not be negative"
         )
+    # Here --label picks the data's classes, which a model of one class may call otherwise.
     options = cli.settings(DetectionOptions, args)
+    options = dataclasses.replace(options, model=options.models, label=())
     detector, threads = options.load(threads=1), thread_count(args.threads)
     dataset = read_dataset(args.data, args.label or (), args.split, threads)
     inputs = [*options.model_files, *dataset.files]
@@ -71,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     if plot:
         report.plot(plot)
     if mistakes:
-        sheet = picture_of_mistakes(outcomes, thresholds, detector.names)
+        sheet = picture_of_mistakes(mistakes_of(outcomes, thresholds, detector.names))
         write_image(mistakes, sheet, signed=True)
 
 

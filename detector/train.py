@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--effort", type=float, metavar="X", help="train about X times as long as for a small set"
     )
+    parser.add_argument(
+        "--from", dest="start", metavar="MODEL", help="go on from this model's networks"
+    )
     parser.add_argument("--seed", type=int, default=0)
     cli.add_threads(parser)
 

@@ -20,6 +20,8 @@ from taylorboost.compute import simd
 from taylorboost.compute.jit import kernel
 from taylorboost.compute.matrices import Floats
 from taylorboost.media.images import Image, as_image, image_size, read_reduced
+from taylorboost.network import runtime
+from taylorboost.network.description import Network
 from taylorboost.vision.channels import (
     EDGES,
     FIRST_ORIENTATION,
@@ -29,7 +31,6 @@ from taylorboost.vision.channels import (
     empty_tables,
     fill_tables,
 )
-from taylorboost.vision.network import Network
 from taylorboost.vision.octaves import Octaves, build_octaves
 
 WORKING_PIXELS = 480 * 360
@@ -145,17 +146,17 @@ def mirrored(layouts: Floats) -> Floats:
 
 
 def learned(octaves: Octaves, network: Network) -> Described:
-    """The network's last map over squares of 2×2 cells, at each zoom and in a mirror too."""
-    (height, width), last = octaves.layout[0, 1:].tolist(), len(network.layers)
+    """The network's one output over squares of 2×2 cells, at each zoom and in a mirror too."""
+    height, width = octaves.layout[0, 1:].tolist()
+    [last] = network.outputs.values()
     regions, vectors = [], []
     for zoom in LEARNED_ZOOMS:
         grids = np.array([(0, 0, 1 / zoom, 1 / zoom), (width, 0, -1 / zoom, 1 / zoom)])
         rows, columns = (
             max(round(side * zoom), 2 * network.stride(last)) for side in (height, width)
         )
-        for grid, cells in zip(
-            grids, network.run(octaves, grids, rows, columns)[0].astype(np.float32)
-        ):
+        [outputs] = runtime.run(network, octaves, grids, rows, columns).values()
+        for grid, cells in zip(grids, outputs):
             pooled = cells[1:, 1:] + cells[1:, :-1] + cells[:-1, 1:] + cells[:-1, :-1]
             step, places = network.stride(last) * grid[2:], np.indices(pooled.shape[:2])
             middles = grid[:2] + step * (places[::-1].reshape(2, -1).T + 0.5)

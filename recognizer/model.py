@@ -10,11 +10,16 @@ import numpy as np
 from recognizer.descriptors import LENGTHS
 from recognizer.vocabulary import Vocabulary
 from recognizer.votes import Vote
-from taylorboost.networks import network_arrays, read_network
+from taylorboost.network.arrays import (
+    network_arrays,
+    network_header,
+    read_format_2_network,
+    read_network,
+)
+from taylorboost.network.description import Network
 from taylorboost.storage import modelfile
 from taylorboost.storage.files import PathLike
 from taylorboost.storage.modelfile import Arrays, checked_array, checked_number, require
-from taylorboost.vision.network import Network
 
 MAX_WORDS = 20_000
 
@@ -39,8 +44,10 @@ class Model:
             for name, part in parts.items()
             for key, array in part._asdict().items()
         }
-        arrays |= network_arrays(self.network) if self.network else {}
         header = {"kinds": list(self.vocabularies), "spread": self.spread, "notes": self.notes}
+        if self.network:
+            header["network"] = network_header(self.network)
+            arrays |= network_arrays(self.network, "network")
         modelfile.save(path, "recognizer", header, arrays)
 
     @staticmethod
@@ -48,10 +55,19 @@ class Model:
         return modelfile.load(path, "recognizer", _build)
 
 
+def _read_network(header: dict[str, Any], arrays: Arrays) -> Network:
+    if header["version"] == 2:
+        return read_format_2_network(arrays, "descriptors")
+    return read_network(header["network"], arrays, "network")
+
+
 def _build(header: dict[str, Any], arrays: Arrays) -> Model:
     vocabularies = {}
-    network = read_network(arrays) if "learned" in header["kinds"] else None
-    lengths = LENGTHS | ({"learned": network.channels(len(network.layers))} if network else {})
+    network, lengths = None, dict(LENGTHS)
+    if "learned" in header["kinds"]:
+        network = _read_network(header, arrays)
+        [output] = network.outputs.values()
+        lengths["learned"] = network.channels(output)
     for kind in header["kinds"]:
         projection = checked_array(arrays, f"{kind}.projection", np.float32, lengths[kind], None)
         mean = checked_array(arrays, f"{kind}.mean", np.float32, lengths[kind])

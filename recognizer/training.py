@@ -25,8 +25,8 @@ from taylorboost.compute.blas import single_threaded
 from taylorboost.compute.matrices import Floats
 from taylorboost.compute.threads import run_all, stream
 from taylorboost.jobs.progress import progress
-from taylorboost.networks import GENERAL_MAPS, general_network
-from taylorboost.vision.network import Network
+from taylorboost.network.base import base_features
+from taylorboost.network.description import Network
 
 FOLDS = 5
 FEATURES = {
@@ -62,7 +62,7 @@ def measure(photos: Sequence[Any], features: str, seed: int, threads: int) -> Me
     No photo's descriptors are kept, so memory holds little more than the matrix.
     """
     kinds, find_words, count = FEATURES[features]
-    network = Network(general_network().layers[: GENERAL_MAPS[0]]) if "learned" in kinds else None
+    network = base_features() if "learned" in kinds else None
     rng = np.random.default_rng(seed)
     sampled = np.sort(rng.permutation(len(photos))[:_SAMPLED_PHOTOS])
 

@@ -18,7 +18,7 @@ from detector.hiding.suspects import Findings
 from detector.stretching import detect_as_shown
 from taylorboost.compute.threads import side_by_side, stream
 from taylorboost.jobs.plan import Task
-from taylorboost.media.images import MAX_PIXELS, Image, Page, read_pages, write_pages
+from taylorboost.media.images import MAX_PIXELS, Image, Page, image_size, read_pages, write_pages
 from taylorboost.storage.records import Record, rounded
 from taylorboost.vision.drawing import colour_of, draw_box
 
@@ -61,7 +61,12 @@ class DetectionJob:
     def _pictures(self, task: Task) -> list[Record]:
         """A still picture, or every frame of an animation."""
         sizes = self.options.min_size, self.options.max_size
-        allowed = 1.0 if task.copies or self.window else self.detector.harmless_reduction(*sizes)
+        allowed = 1.0
+        if not (task.copies or self.window):
+            sized = self.detector
+            if sized.has_relative_sizes:
+                sized = sized.for_picture(*image_size(task.path))
+            allowed = sized.harmless_reduction(*sizes)
         marked: list[tuple[Page, Detections]] = []
         records, time, kept_pixels = [], 0.0, 0
         for number, page in enumerate(read_pages(task.path, allowed)):

@@ -12,12 +12,17 @@ if TYPE_CHECKING:
     from detector.detector import Detector
     from taylorboost.jobs.cli import PlacedBox
 
+_ONE_CLASS_MODELS = "face", "plate", "pedestrian"
+
 
 def add_detection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         action="append",
-        help="face (default), car, pedestrian or a model file; repeat it to find several kinds",
+        help="face, plate, everyday, car, pedestrian or a model file; may be repeated",
+    )
+    parser.add_argument(
+        "--label", action="append", metavar="NAME", help="report only this class; may be repeated"
     )
     parser.add_argument("--min-size", type=float, metavar="N", help="the least height, in pixels")
     parser.add_argument(
@@ -30,7 +35,8 @@ def add_detection(parser: argparse.ArgumentParser) -> None:
 class DetectionOptions:
     """What `add_detection` asks for."""
 
-    model: Sequence[str] = ("face",)
+    model: Sequence[str] = ()
+    label: Sequence[str] = ()
     min_size: float | None = None
     max_size: float | None = None
     threshold: float | None = None
@@ -38,10 +44,20 @@ class DetectionOptions:
     """What the user adds to a hidden copy."""
 
     @property
+    def models(self) -> Sequence[str]:
+        """Those that were named; or else the shipped ones that find the labels; or else faces."""
+        if self.model or not self.label:
+            return self.model or ("face",)
+        labels = (label.lower() for label in self.label)
+        return tuple(
+            dict.fromkeys(each if each in _ONE_CLASS_MODELS else "everyday" for each in labels)
+        )
+
+    @property
     def model_files(self) -> list[Path]:
         from detector.model import model_path
 
-        return [model_path(name) for name in self.model]
+        return [model_path(name) for name in self.models]
 
     @property
     def limits(self) -> tuple[float | None, float | None, float | None]:
@@ -51,7 +67,7 @@ class DetectionOptions:
         """The detector. Bad options are refused here, once, and not for each file."""
         from detector.detector import Detector, check_threshold
 
-        detector = Detector.load(self.model, threads)
+        detector = Detector.load(self.models, threads, self.label)
         detector.size_ranges(self.min_size, self.max_size)
         check_threshold(self.threshold)
         return detector

@@ -60,14 +60,16 @@ class Search:
         max_size: float | None = None,
         threshold: float | None = None,
     ) -> None:
-        self._searches = [
-            _ModelSearch(Detector([model], detector.threads), min_size, max_size, threshold)
-            for model in detector.models
-        ]
+        detector.size_ranges(min_size, max_size)
+        self._detector, self._limits = detector, (min_size, max_size, threshold)
 
     def find(self, image: Image, pixel_aspect: float = 1.0) -> Findings:
         """A frame of a video is searched exactly as a photo is."""
-        parts = [each.find(image, pixel_aspect) for each in self._searches]
+        sized = self._detector.for_picture(image.shape[1] * pixel_aspect, image.shape[0])
+        searches = (
+            _ModelSearch(Detector([model], sized.threads), *self._limits) for model in sized.models
+        )
+        parts = [each.find(image, pixel_aspect) for each in searches]
         to_hide = Suspects.of([part.to_hide for part in parts])
         return Findings(to_hide, [hints for part in parts for hints in part.hints])
 

@@ -16,6 +16,8 @@ from detector.training.fixed.patches import Backdrop, Cutout
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, around, centres, pixels_under
 
+LARGEST_LEAN = 50  # degrees
+_DEEPEST_SHADE = 0.2  # of the light
 _TO_GREY = np.tile([0.114, 0.587, 0.299], (3, 1))
 _LEVELS = np.arange(256) / 255
 _GAMMAS = [np.rint(255 * _LEVELS**g).astype(np.uint8) for g in np.exp(np.linspace(-0.5, 0.5, 9))]
@@ -28,8 +30,12 @@ class Variation:
 
     tilt: float = 4.0
     """The standard deviation of its rotation, in degrees."""
+    leaning: float = 0.0
+    """The share of a network's examples that are instead turned by up to `LARGEST_LEAN`."""
+    cut_off: float = 0.0
+    """The share of a network's crops in which the picture ends inside the box."""
     warp: float = 0.04
-    """The same for stretch, shear and foreshortening."""
+    """The standard deviation of its stretch, shear and foreshortening."""
     occlusion: float = 0.1
     """The share of variants that are partly covered."""
     blur: float = 1.0
@@ -38,6 +44,8 @@ class Variation:
     """The standard deviation of the logarithm of its contrast."""
     hue: float = 0.0
     """The same for the turn of its hues, in radians."""
+    shade: float = 0.0
+    """The share of variants that lie partly in shade."""
     jpeg: float = 0.0
     """The share of variants that are damaged by compression."""
     mirror: bool = True
@@ -46,6 +54,12 @@ class Variation:
     grey_objects: float = 0.0
     grey_backdrops: float = 0.0
     """The chances that a colour picture is turned grey."""
+
+    def random_tilt(self, rng: np.random.Generator) -> float:
+        """In degrees."""
+        if rng.random() < self.leaning:
+            return rng.uniform(-LARGEST_LEAN, LARGEST_LEAN)
+        return rng.normal(0, self.tilt)
 
 
 def photograph(
@@ -60,6 +74,10 @@ def photograph(
         image = cv2.addWeighted(image, 1 + chance[1], soft, -chance[1], 0)
     if chance[2] < 0.5:
         image = cv2.LUT(image, _GAMMAS[int(chance[3] * len(_GAMMAS))])
+    if variation.shade and rng.random() < variation.shade:
+        light = rng.uniform(-0.2, 1.4, (3, 3)).clip(_DEEPEST_SHADE, 1) * 255
+        light = cv2.cvtColor(light.astype(np.uint8), cv2.COLOR_GRAY2BGR)
+        image = cv2.multiply(image, cv2.resize(light, image.shape[1::-1]), scale=1 / 255)
     saturation, cast = math.exp(0.25 * normal[0]), np.exp(0.05 * normal[1:4])
     colours = cast[:, None] * (_TO_GREY + saturation * (np.eye(3) - _TO_GREY))
     if variation.hue:
@@ -115,11 +133,11 @@ def cover(canvas: Image, box: Boxes, backdrop: Image, rng: np.random.Generator) 
         hidden[:] = backdrop[top : top + hidden.shape[0], left : left + hidden.shape[1]]
 
 
-def _cut_off(canvas: Image, box: Boxes, rng: np.random.Generator) -> None:
-    """End the picture near one side of the object. Detection repeats the last pixels from there."""
+def cut_off(canvas: Image, box: Boxes, deepest: float, rng: np.random.Generator) -> None:
+    """End the picture up to this share into the box. Detection repeats its last pixels."""
     axis, direction = rng.integers(2), rng.choice((1, -1))
     lines = canvas.swapaxes(0, 1 - axis)[::direction]
-    edge = max(int(box[axis] + box[axis + 2] * rng.uniform(-0.1, OVERHANG)), 0)
+    edge = max(int(box[axis] + box[axis + 2] * rng.uniform(-0.1, deepest)), 0)
     lines[:edge] = lines[edge]
 
 
@@ -150,7 +168,7 @@ def object_sheet(
         if backdrops and rng.random() < variation.occlusion:
             cover(canvas, boxes[index], backdrops[int(rng.integers(len(backdrops)))].image, rng)
         if rng.random() < variation.occlusion / 2:
-            _cut_off(canvas, boxes[index], rng)
+            cut_off(canvas, boxes[index], OVERHANG, rng)
         grey = 1.0 if cutout.is_grey else variation.grey_objects
         sheet[index] = photograph(canvas, variation, rng, grey, variation.blur * zoom / 2)
     boxes[:, 1] += height * np.arange(len(cutouts))

@@ -56,6 +56,10 @@ class Method:
     channels: tuple[int, ...]
     """Those that features are drawn from; a repeat makes one likelier."""
     learned: bool = False
+    flat_channels: tuple[int, ...] = ()
+    """Those that hold one number all over the window. Every tree is offered each of them."""
+    balanced: bool = True
+    """Whether the negatives together weigh as much as the positives."""
 
 
 def blank_stage(window: Window, depth: int, trees: int = 0, channels: int = CHANNELS) -> Stage:
@@ -111,7 +115,9 @@ def boost(
     """Fit more trees, and add them to `scores`. The positives come first in `tables`."""
     channels = tables.shape[2]
     labels = np.where(np.arange(len(tables)) < positives, 1.0, -1.0)
-    balance = np.where(labels > 0, 1.0, positives / (len(tables) - positives))
+    negative_weight = positives / (len(tables) - positives) if method.balanced else 1.0
+    balance = np.where(labels > 0, 1.0, negative_weight)
+    flat = haar.single_cells(method.flat_channels)
     offset = best_constant(method.loss, labels, balance, scores)
     added = blank_stage(window, schedule.depth, 0, channels)
     for first in range(0, tree_count, schedule.trees_a_draw):
@@ -124,6 +130,7 @@ def boost(
         pool = haar.random_features(
             rng, 4 * schedule.features, *window[:2], method.channels, method.learned
         )
+        pool = np.concatenate([flat, pool])
         responses = Responses(tables, pool, window.core)
         bins, low, step = responses.binned(chosen, _BINS, PADDING, threads)
         booster = Booster(
@@ -135,7 +142,7 @@ def boost(
             learning_rate=schedule.learning_rate,
             max_change=2.0,
         )
-        offered = np.arange(schedule.features)
+        offered = np.arange(len(flat) + schedule.features)
         learner = TreeLearner(
             bins,
             _BINS,
@@ -148,7 +155,8 @@ def boost(
             window, schedule.depth, min(schedule.trees_a_draw, tree_count - first), channels
         )
         for index in range(len(drawn.cutoffs)):
-            learner.features = np.sort(rng.choice(len(pool), schedule.features, replace=False))
+            some = rng.choice(len(pool) - len(flat), schedule.features, replace=False)
+            learner.features = np.append(offered[: len(flat)], len(flat) + np.sort(some))
             tree, factor = booster.step(learner)
             feature, last_bin = tree.splits[:, 0], tree.splits[:, 1]
             limits = low[feature] + last_bin * step[feature]

@@ -57,13 +57,17 @@ def near_duplicates(
     return np.unique(groups, return_inverse=True)[1]
 
 
-def two_folds(groups: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each picture's fold, so that `counts[picture, class]` are shared as evenly as can be."""
+def divide(groups: NDArray[np.int64], counts: NDArray[np.int64], share: float) -> NDArray[np.bool_]:
+    """Choose whole groups that hold about this share of each class of `counts[picture, class]`."""
     counts = np.column_stack([counts, counts.sum(axis=1) == 0])
+    groups = np.unique(groups, return_inverse=True)[1]
     shares = np.zeros((groups.max() + 1, counts.shape[1]))
     np.add.at(shares, groups, counts / np.maximum(counts.sum(axis=0), 1))
-    folds, lead = np.zeros(len(shares), np.int64), np.zeros(counts.shape[1])
+    is_chosen = np.zeros(len(shares), bool)
+    lack = np.zeros(counts.shape[1])  # of the chosen groups, among those dealt out so far
     for group in np.argsort(-shares.sum(axis=1), kind="stable"):
-        folds[group] = lead @ shares[group] > 0
-        lead += (-1) ** folds[group] * shares[group]
-    return folds[groups]
+        lack += share * shares[group]
+        is_chosen[group] = (lack - shares[group] / 2) @ shares[group] > 0
+        if is_chosen[group]:
+            lack -= shares[group]
+    return is_chosen[groups]

@@ -9,12 +9,14 @@ from typing import Any
 
 from detector.annotations import read_backgrounds, read_dataset
 from detector.detector import Detector
-from detector.evaluation.mistakes import picture_of_mistakes
+from detector.evaluation.mistakes import mistakes_of, picture_of_mistakes, table_of_mistakes
+from detector.training.report import log_report
 from detector.training.settings import Settings, Trained
 from detector.training.trainer import train
 from taylorboost.media.images import write_image
-from taylorboost.storage.files import MISTAKES_SUFFIX, PathLike
-from taylorboost.storage.outputs import check_outputs
+from taylorboost.storage.files import MISTAKES_SUFFIX, MISTAKES_TABLE_SUFFIX, PathLike
+from taylorboost.storage.outputs import Output, check_outputs
+from taylorboost.storage.records import write_lines
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ def train_detector(
 
     `label` picks one class or several; by default it learns all. `backgrounds` is a folder or a
     list of pictures without any. `settings` are the fields of `Settings`, such as `loss`, `order`,
-    `effort` and `seed`. The held-out figures are in the result's `models[0].notes`.
+    `effort`, `start` and `seed`. The held-out figures are in the result's `models[0].notes`.
     """
     checked = Settings(**settings)
     dataset = read_dataset(data, label or (), threads=threads)
@@ -51,7 +53,8 @@ def check_model_output(
 ) -> None:
     """As `check_outputs`, for a model and the files that training writes beside it."""
     models = output, _checkpoint_path(output)
-    check_outputs([_picture_path(output)], inputs, pictures, models=models)
+    pictures = [beside_model(output, MISTAKES_SUFFIX), *pictures]
+    check_outputs([beside_model(output, MISTAKES_TABLE_SUFFIX)], inputs, pictures, models=models)
     if Path(output).suffix.lower() != ".npz":
         raise ValueError(f"{output}: a model's name ends in .npz")
 
@@ -60,24 +63,26 @@ def _checkpoint_path(output: PathLike) -> Path:
     return Path(output).with_suffix(".partial")
 
 
-def _picture_path(output: PathLike) -> Path:
-    return Path(output).with_suffix(MISTAKES_SUFFIX)
+def beside_model(output: PathLike, suffix: str) -> PathLike:
+    """A further file of the run that writes this model, guarded as the model is."""
+    path = Path(output).with_suffix(suffix)
+    return output.beside(path, suffix.lstrip(".")) if isinstance(output, Output) else path
 
 
 def report(trained: Trained, output: PathLike | None) -> None:
-    """Log the held-out figures, and write the model and the picture of its mistakes."""
+    """Log the held-out figures, and write the model and its mistakes."""
     model = trained.model
-    for name, own in model.notes["classes"].items():
-        log.info(
-            "%s, on %d held-out objects: precision %.2f (%.2f to %.2f), "
-            "recall %.2f (%.2f to %.2f), AP %.2f",
-            *(name, own["held_out_objects"], own["precision"], *own["precision_range"]),
-            *(own["recall"], *own["recall_range"], own["ap"]),
-        )
+    log_report(model)
     if output:
         model.save(output)
         _checkpoint_path(output).unlink(missing_ok=True)
-        thresholds = [model.threshold] * len(model.names)
-        sheet = picture_of_mistakes(trained.held_out, thresholds, model.names)
-        write_image(_picture_path(output), sheet)
-        log.info("Wrote %s, and its worst mistakes to %s", output, _picture_path(output))
+        mistakes = mistakes_of(trained.held_out, [model.threshold] * len(model.names), model.names)
+        table, picture = (
+            beside_model(output, each) for each in (MISTAKES_TABLE_SUFFIX, MISTAKES_SUFFIX)
+        )
+        write_lines(table_of_mistakes(mistakes), table)
+        write_image(picture, picture_of_mistakes(mistakes), signed=True)
+        log.info(
+            "Wrote %s. Its mistakes on the held-out pictures are listed in %s, and the worst are "
+            "shown in %s", output, table, picture,
+        )  # fmt: skip

@@ -14,6 +14,7 @@ from detector.evaluation.metrics import Outcome
 from detector.model import Model
 from detector.training.augment import Variation
 from taylorboost.boosting.losses import choose
+from taylorboost.storage.files import PathLike
 from taylorboost.vision.channels import CHANNEL_SETS
 
 LEAST_OBJECTS = 12
@@ -35,6 +36,8 @@ class Settings:
     seed: int = 0
     variation: Variation = field(default_factory=Variation)
     min_size: float | None = None
+    start: PathLike | None = None
+    """An earlier model whose networks go on learning."""
     aspects: tuple[float, ...] | None = None
     """The views' widths over their heights."""
 
@@ -42,12 +45,14 @@ class Settings:
         choose(self.loss, self.order)
         if self.channels not in (None, "learned", *CHANNEL_SETS):
             raise ValueError(f"the channels must be one of learned, {', '.join(CHANNEL_SETS)}")
-        if self.effort is not None and not 0.05 <= self.effort <= 100:
-            raise ValueError(f"the effort must lie from 0.05 to 100, not {self.effort}")
+        if self.effort is not None and not 0.01 <= self.effort <= 1000:
+            raise ValueError(f"the effort must lie from 0.01 to 1000, not {self.effort}")
         if not 0 < self.haste <= 10:
             raise ValueError(f"the haste must lie above 0 and up to 10, not {self.haste}")
         if not 0 <= self.context <= 4:
             raise ValueError(f"the context must lie from 0 to 4 cells, not {self.context}")
+        if self.start and self.channels not in (None, "learned"):
+            raise ValueError("only training on learned channels can go on from an earlier model")
         if self.seed < 0:
             raise ValueError("the seed must not be negative")
 
@@ -57,6 +62,8 @@ class Trained(NamedTuple):
     held_out: list[Outcome]
     groups: NDArray[np.int64]
     """For each outcome, a number that it shares with its near duplicates."""
+    fit: Sequence[Outcome] = ()
+    """Outcomes on some of the pictures that it learned from."""
 
 
 def smallest_class(scenes: Sequence[Scene], sizes: NDArray, quantile: float) -> float:

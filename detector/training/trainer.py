@@ -6,21 +6,18 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from detector.annotations.scenes import Scene
-from detector.evaluation.metrics import Curve
 from detector.training.fixed.trainer import train_fixed
 from detector.training.learned.trainer import train_learned
+from detector.training.report import held_out_figures
 from detector.training.settings import LEAST_OBJECTS, Settings, Trained
 from taylorboost.boosting.losses import choose
 from taylorboost.compute.threads import thread_count
 
 log = logging.getLogger(__name__)
-
-_RESAMPLINGS = 200
 
 
 def train(
@@ -42,7 +39,9 @@ def train(
         )
     # A crop shows too little around its object for the network's wide view.
     has_scenes = any(len(scene.boxes) and not scene.is_crop for scene in scenes)
-    is_learned = settings.channels == "learned" if settings.channels else has_scenes
+    is_learned = (
+        settings.channels == "learned" if settings.channels else has_scenes or settings.start
+    )
     trainer = train_learned if is_learned else train_fixed
     trained = trainer(scenes, names, settings, thread_count(threads), checkpoint)
     return with_notes(trained, settings, objects=sum(len(scene.boxes) for scene in scenes))
@@ -52,8 +51,9 @@ def with_notes(trained: Trained, settings: Settings, **more: object) -> Trained:
     """Note in the model how it was trained, and its held-out figures."""
     loss, order = choose(settings.loss, settings.order)
     notes = {"loss": type(loss).__name__, "order": order, "seed": settings.seed, **more}
+    notes |= {"effort": settings.effort or 1} | trained.model.notes
     return trained._replace(
-        model=dataclasses.replace(trained.model, notes=notes | _figures(trained))
+        model=dataclasses.replace(trained.model, notes=notes | held_out_figures(trained))
     )
 
 
@@ -70,45 +70,14 @@ def _without_rare_classes(
         )
     if rare := [f"{name} ({count})" for name, count in zip(names, counts) if count < LEAST_OBJECTS]:
         log.warning("Left out, with fewer than %d objects: %s", LEAST_OBJECTS, ", ".join(rare))
-    renumbered = kept.cumsum() - 1
+    # The last entry serves the class -1, which like a rare one is ignored for every class.
+    renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
     chosen = (scene.only(kept[scene.class_id]) for scene in scenes)
     return [
-        dataclasses.replace(scene, class_id=renumbered[scene.class_id], ignored_class_id=())
+        dataclasses.replace(
+            scene,
+            class_id=renumbered[scene.class_id],
+            ignored_class_id=tuple(renumbered[list(scene.ignored_class_id)].tolist()),
+        )
         for scene in chosen
     ], tuple(name for name, is_kept in zip(names, kept) if is_kept)
-
-
-def _figures(trained: Trained) -> dict[str, Any]:
-    """The held-out figures of all classes together and, under "classes", of each.
-
-    A figure's range holds 95 % of its values when the groups of pictures are drawn anew.
-    """
-    model, outcomes = trained.model, trained.held_out
-    groups = np.unique(trained.groups, return_inverse=True)[1]
-    draws = np.random.default_rng(0).poisson(1.0, (_RESAMPLINGS, groups.max() + 1))[:, groups]
-
-    def of(class_id: int | None) -> dict[str, Any]:
-        counts = np.zeros((len(outcomes), 3))
-        for row, outcome in zip(counts, outcomes):
-            own = Curve.of([outcome], class_id)
-            sure = own.scores >= model.threshold
-            row[:] = (
-                own.hits[sure].max(initial=0),
-                own.false_alarms[sure].max(initial=0),
-                own.objects,
-            )
-        # Half a chance of one more hit, false alarm and miss keeps a perfect score's range open.
-        extra = np.random.default_rng(1).gamma(0.5, size=(3, _RESAMPLINGS))
-        hits, false_alarms, objects = (draws @ counts).T + extra
-        curve = Curve.of(outcomes, class_id)
-        precision, recall = curve.at_threshold(model.threshold)
-        return {
-            "held_out_objects": curve.objects,
-            "ap": curve.average_precision(),
-            "precision": precision,
-            "recall": recall,
-            "precision_range": np.quantile(hits / (hits + false_alarms), (0.025, 0.975)).tolist(),
-            "recall_range": np.quantile(hits / (objects + extra[0]), (0.025, 0.975)).tolist(),
-        }
-
-    return of(None) | {"classes": {name: of(index) for index, name in enumerate(model.names)}}

@@ -362,15 +362,6 @@ def multiply_add(e: Emitter, first: Any, second: Any, third: Any) -> Any:
     return e.intrinsic("fmuladd", first, second, third)
 
 
-@operation(lambda first, _: SimdType(types.int32, first.count // 2), SimdType, SimdType)
-def pair_sums(e: Emitter, first: Any, second: Any) -> Any:
-    """The products of 16-bit lanes, in 32 bits, summed over each two neighbours."""
-    count = first.type.count
-    wide = ir.VectorType(ir.IntType(32), count)
-    products = e.builder.mul(e.builder.sext(first, wide), e.builder.sext(second, wide))
-    return e.builder.add(*(e.shuffle(products, range(start, count, 2)) for start in (0, 1)))
-
-
 @operation(
     lambda lanes, start, step: SimdType(lanes.dtype, lanes.count // step.literal_value),
     *(SimdType, types.IntegerLiteral, types.IntegerLiteral),
@@ -423,13 +414,6 @@ def lane(e: Emitter, lanes: Any, index: Any) -> Any:
 def shifted(e: Emitter, lanes: Any, before: Any) -> Any:
     """Each lane's predecessor, which for the first is the last lane of `before`."""
     return e.shuffle(before, range(e.result.count - 1, 2 * e.result.count - 1), lanes)
-
-
-@operation(_same, SimdType)
-def riffled(e: Emitter, lanes: Any) -> Any:
-    """The lanes of the first half and of the second, by turns."""
-    count = lanes.type.count
-    return e.shuffle(lanes, (i // 2 + i % 2 * (count // 2) for i in range(count)))
 
 
 @operation(_same, SimdType)

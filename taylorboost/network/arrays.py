@@ -78,6 +78,7 @@ def read_format_2_network(arrays: Arrays, output: str) -> Network:
     skip_gains = checked_array(arrays, "network.skip_gains", np.float32, len(rows)).tolist()
     steps, layers, peaks = [PIXEL_STEP], [], []
     for i, (*shape, source, stride, relu, skip) in enumerate(rows):
+        require(max(source, skip) <= i, "layers")
         # A skipped map is now added as it is, which fixes the step of the map that takes it.
         step = steps[skip] / skip_gains[i] if skip else _FORMAT_2_STEP
         require(step > 0, "skip gains")

@@ -168,9 +168,9 @@ def _clear_border(arena: NDArray, layout: np.void, pictures: int) -> None:
 @kernel
 def run_steps(
     steps: Records, maps: Records, pictures: int, weights: NDArray, factors: Floats,
-    arena: NDArray, results: Floats, places: NDArray[np.int64],
+    arena: NDArray, results: Floats, places: NDArray[np.int64], part: int, parts: int,
 ) -> None:  # fmt: skip
-    """Run the steps in turn on so many pictures.
+    """Run the steps in turn on so many pictures, on one of so many bands of each target's rows.
 
     A dense step's weights are `[block, kernel row, word along that row, channel, number in the
     word]`. A depthwise step's have a word for each kernel column, of which only the first number
@@ -186,21 +186,23 @@ def run_steps(
         width = (target["width"] - first_column + spacing - 1) // spacing
         halved = np.int64((skip["height"] < target["height"]) | (skip["width"] < target["width"]))
         read_step = step["stride"] * source["channels"]
-        filled, done, total = 0, 0, pictures * height * width
+        first_y, last_y = height * part // parts, height * (part + 1) // parts
+        filled, left = 0, pictures * (last_y - first_y) * width
         for picture in range(pictures):
-            for y in range(height):
+            for y in range(first_y, last_y):
                 row = step["first_row"] + y * spacing
                 reads = place_of(source, picture, y * step["stride"] + step["top"], step["left"])
                 adds = place_of(skip, picture, row >> halved, np.int64(0))
                 writes = place_of(target, picture, row, np.int64(0))
+                copies = target["result"] + (picture * height + y) * width * channels
                 for x in range(width):
                     column = first_column + x * spacing
                     places[_READS, filled] = reads + x * read_step
                     places[_ADDS, filled] = adds + (column >> halved) * channels
                     places[_WRITES, filled] = writes + column * channels
-                    places[_COPIES, filled] = target["result"] + done * channels
-                    filled, done = filled + 1, done + 1
-                    if filled == TILE or done == total:
+                    places[_COPIES, filled] = copies + x * channels
+                    filled, left = filled + 1, left - 1
+                    if filled == TILE or not left:
                         for spare in range(filled, TILE):  # a last tile reads its end again
                             places[_READS, spare] = reads + x * read_step
                         _run_tile(step, maps, weights, factors, arena, results, places, filled)

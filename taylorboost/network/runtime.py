@@ -7,6 +7,7 @@ Inference" (CVPR 2018). Bytes are used where the processor multiplies them, else
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 import weakref
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from taylorboost.compute import dots, simd
 from taylorboost.compute.jit import kernel
 from taylorboost.compute.memory import aligned
+from taylorboost.compute.threads import run_all
 from taylorboost.network import steps
 from taylorboost.network.description import COLOURS, PIXEL_STEP, PIXEL_ZERO, Floats, Layer, Network
 from taylorboost.network.kernels import MAP, Records, empty_places, place_of, run_steps
@@ -25,6 +27,7 @@ from taylorboost.vision.octaves import LANES, Octaves, octave_for, sample
 
 _TINY = 1e-20  # in place of a step of 0
 _REMEMBERED_LAYOUTS = 256
+_PIXELS_A_THREAD = 120_000  # with fewer, waking a thread for each step costs more than it saves
 
 
 class IntegerFormat(NamedTuple):
@@ -189,6 +192,7 @@ def run(
     height: int,
     width: int,
     numbers: IntegerFormat | None = None,
+    threads: int = 1,
 ) -> dict[str, Floats]:
     """Run on pictures of `height` by `width` samples, one for each grid.
 
@@ -206,10 +210,17 @@ def run(
     arena: NDArray = _workspace.arena[:arena_bytes].view(numbers.values)
     results = np.empty(result_length, np.float32)
     _sample_pictures(*octaves, grids, maps, arena)
-    run_steps(
-        program.steps, maps, len(grids), program.weights, program.factors, arena, results,
-        _workspace.places,
-    )  # fmt: skip
+    bands = max(min(threads, len(grids) * height * width // _PIXELS_A_THREAD), 1)
+
+    def run_band(listed: Records, band: int) -> None:
+        run_steps(
+            listed, maps, len(grids), program.weights, program.factors, arena, results,
+            _workspace.places, band, bands,
+        )  # fmt: skip
+
+    # A band reads its neighbours' rows, so threads must all finish a step before the next.
+    for listed in program.steps[:, None] if bands > 1 else [program.steps]:
+        run_all(functools.partial(run_band, listed), range(bands), bands)
     outputs = {}
     for name, index in network.outputs.items():
         step, zero = program.scales[index]

@@ -30,6 +30,8 @@ MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 LIST_SUFFIXES = frozenset({".list", ".lst", ".txt"})
 MISTAKES_SUFFIX = ".mistakes.jpg"
 """Of the picture that training writes, which must not be read as data by the next run."""
+MISTAKES_TABLE_SUFFIX = ".mistakes.csv"
+"""The same for its list of mistakes."""
 REVIEW_SUFFIX = ".review.jpg"
 """Follows a hidden video's name, in that of the sheet of its frames."""
 SIGNATURE = "Marked by TaylorBoost"
@@ -95,7 +97,7 @@ def walk(folder: PathLike, deep: bool = True) -> Iterator[tuple[str, str]]:
             if each.name.startswith("."):
                 if each.name not in (COPIES_MARK, RECEIPTS_FILE):
                     yield each.path, "hidden"
-            elif each.name.endswith(CORRECTIONS_SUFFIX):
+            elif each.name.endswith((CORRECTIONS_SUFFIX, MISTAKES_TABLE_SUFFIX)):
                 continue
             elif not _is_folder(each):
                 is_copy = among_copies or each.name.endswith((MISTAKES_SUFFIX, REVIEW_SUFFIX))

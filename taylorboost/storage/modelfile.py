@@ -13,7 +13,7 @@ import numpy as np
 
 from taylorboost.storage.files import PathLike, atomically, require_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 256 << 20
 MAX_ARRAYS = 20_000  # a model on fixed channels has up to 56 for each class
 

@@ -20,7 +20,6 @@ from typing import overload
 from taylorboost.storage.files import (
     COPIES_MARK,
     MEDIA_SUFFIXES,
-    MISTAKES_SUFFIX,
     GuardedPath,
     PathLike,
     is_signed,
@@ -229,8 +228,6 @@ def identity(path: PathLike) -> object:
 
 def _check_kind(path: PathLike, is_model: bool) -> None:
     """Even with `--overwrite`, a table replaces only text, and a model only a model."""
-    if os.fspath(path).endswith(MISTAKES_SUFFIX):
-        return
     if {suffix_of(path), suffix_of(target := resolved(path))} & MEDIA_SUFFIXES:
         raise ValueError(f"{path}: this is the name of a picture or video, not of results")
     if not _state(target):

@@ -51,6 +51,12 @@ def random_features(
     return found[:count]
 
 
+def single_cells(channels: Sequence[int]) -> Features:
+    """For each channel, the feature that is the value of the window's first cell."""
+    rows = [(channel, 0, 0, 1, 1, 1, channel, 0, 0, 1, 1, 0, 0) for channel in channels]
+    return np.array(rows, np.int16).reshape(-1, FEATURE_LENGTH)
+
+
 def _draw(
     rng: np.random.Generator, count: int, window: NDArray, channels: NDArray, learned: bool
 ) -> Features:

@@ -12,7 +12,7 @@ from helpers import FACES, PHOTO, best_overlaps, texture
 from detector import Detections, Detector
 from detector.annotations.scenes import Scene
 from detector.evaluation.metrics import Curve, match
-from detector.model import SHIPPED
+from taylorboost.storage.modelfile import SHIPPED
 from taylorboost.vision.boxes import as_boxes
 
 FORMAT_1 = Path(__file__).with_name("format-1.npz")
@@ -214,7 +214,10 @@ def test_damaged_model_files_are_refused_or_harmless(faces, tmp_path):
         ("0.verifier.leaves", lambda a: a * np.nan, "leaves"),
         ("learned.proposer.features", lambda a: a + np.eye(13, dtype=a.dtype)[0] * 6, "features"),
         ("learned.verifier.window", lambda a: a + 1, "window"),
-        ("network.layers", lambda a: a + np.eye(8, dtype=a.dtype)[4], "layer"),
+        ("network.layers", lambda a: a + np.eye(9, dtype=a.dtype)[4], "layer"),
+        ("crop_network.layers", lambda a: a * (1 - np.eye(9, dtype=a.dtype)[8]), "cannot take"),
+        ("network.peaks", lambda a: a[1:], "peaks"),
+        ("learned.verifier.slopes", lambda a: a[1:], "slopes"),
         ("network.weights", lambda a: a[1:], "weights"),
         ("0.verifier.floors", lambda a: a.astype(object), "damaged"),
         (
@@ -227,7 +230,7 @@ def test_damaged_model_files_are_refused_or_harmless(faces, tmp_path):
     ],
 )
 def test_altered_models_are_refused(tmp_path, name, change, cause):
-    arrays = dict(np.load(FORMAT_1 if name.startswith("0") else SHIPPED / "face.npz"))
+    arrays = dict(np.load(FORMAT_1 if name.startswith("0") else SHIPPED / "everyday.npz"))
     np.savez(tmp_path / "model.npz", **arrays | {name: change(arrays[name])})
     with pytest.raises(ValueError, match=cause):
         Detector.load(tmp_path / "model.npz")

@@ -8,7 +8,7 @@ from helpers import FACES, PHOTO, refused, run
 from detector import Detections
 from detector.annotations.scenes import Scene
 from detector.evaluation.metrics import FALSE_ALARM, IGNORED, Curve, confusion, match
-from detector.evaluation.mistakes import picture_of_mistakes
+from detector.evaluation.mistakes import mistakes_of, picture_of_mistakes
 from detector.evaluation.report import Report
 from taylorboost.media.images import read_image
 from taylorboost.vision.boxes import as_boxes
@@ -48,7 +48,10 @@ def test_each_class_weighs_the_same_and_one_without_objects_has_no_ap():
 
 def test_the_sheet_has_a_row_for_each_kind_of_mistake_that_was_made():
     right = match(Scene(PHOTO, at(0)), detections(at(0), [0.9], [0]))
-    heights = [len(picture_of_mistakes([o], [0.5] * 2, "ab")) for o in (right, match(SCENE, FOUND))]
+    heights = [
+        len(picture_of_mistakes(mistakes_of([o], [0.5] * 2, "ab")))
+        for o in (right, match(SCENE, FOUND))
+    ]
     assert heights == [48, 48 + 2 * 128]
 
 

@@ -7,7 +7,7 @@ from helpers import badge, badge_scene, best_overlaps, refused, run
 
 from detector import Detector, train_detector
 from detector.annotations.scenes import Scene
-from detector.model import stage_arrays
+from detector.model.stage_arrays import stage_arrays
 from detector.training.checkpoint import Checkpoint
 from detector.training.fixed import plan, trainer
 from detector.training.settings import Settings

@@ -8,6 +8,7 @@ from helpers import PHOTO, best_overlaps, texture
 
 from detector import Detector
 from detector.annotations import read_dataset
+from detector.model.model import VARIANTS_OF_BASE
 from taylorboost.storage.modelfile import SHIPPED
 
 PICTURES = Path(__file__).with_name("pictures") / "boxes.csv"
@@ -18,8 +19,10 @@ CASES = [
     ("face", "face", PHOTO.with_suffix(".csv"), "face"),
     ("pedestrian", "pedestrian", PICTURES, "person"),
     ("car", "car", PICTURES, "car"),
+    ("everyday", "cat", PICTURES, "cat"),
+    ("everyday", "person", PICTURES, "person"),
 ]
-MODELS = sorted(path.stem for path in SHIPPED.glob("*.npz"))
+MODELS = sorted({*VARIANTS_OF_BASE, *(path.stem for path in SHIPPED.glob("*.npz"))})
 
 
 def test_every_shipped_model_has_a_case():

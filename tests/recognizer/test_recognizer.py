@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -175,3 +177,15 @@ def test_the_larger_class_has_no_head_start(booster):
     task = Task(np.ones((100, 3), np.float32), labels, [np.arange(3)], 0)
     for vote in boost(booster, task).values():
         assert vote.scores(task.distances) == pytest.approx(0, abs=0.05)
+
+
+def test_a_model_of_format_2_gives_the_scores_that_it_gave(tmp_path):
+    """The file is as version 0.2 saved it, with a network cut short to keep it small."""
+    then, path = (
+        [0.152, 0.807, 0.141, 0.847, 0.141, 0.851],
+        Path(__file__).with_name("format-2.npz"),
+    )
+    Recognizer.load(path).save(tmp_path / "again.npz")
+    for recognizer in map(Recognizer.load, (path, tmp_path / "again.npz")):
+        scores = [recognizer.predict(photo(seed, seed % 2)[0]).score for seed in range(100, 106)]
+        assert scores == pytest.approx(then, abs=0.005)

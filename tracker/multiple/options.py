@@ -46,5 +46,9 @@ class TrackingOptions(DetectionOptions):
         """A new tracker, for one clip."""
         from tracker.multiple.tracker import MultiTracker
 
-        own = {name: value for name, value in vars(self).items() if name not in ("model", "hide")}
+        own = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("model", "label", "hide")
+        }
         return MultiTracker(detector, **own)

@@ -9,7 +9,7 @@ from typing import Any
 
 from detector.detector import Detector
 from detector.training.augment import Variation
-from detector.training.job import check_model_output, train_detector
+from detector.training.job import beside_model, check_model_output, train_detector
 from detector.training.settings import LEAST_OBJECTS, Settings
 from taylorboost.jobs.cli import PlacedBox
 from taylorboost.media.display import dragged_box
@@ -48,7 +48,7 @@ def teach(
     Settings(**settings)
     opened = [Clip(clip) for clip in clips]
     inputs = [*clips, *(file for clip in opened for file in clip.files), backgrounds]
-    check_model_output(output, inputs, [_sheet_path(output)])
+    check_model_output(output, inputs, [beside_model(output, REVIEW_SUFFIX)])
     if backgrounds and not Path(backgrounds).exists():
         raise ValueError(f"{backgrounds}: no such folder")
     folder = _folder(output).resolve()
@@ -88,22 +88,18 @@ def learn(
     examples = with_lookalikes(examples, options)
     folder, made_up = _folder(output), collages(examples, _COLLAGES)
     write_labels(folder, [*examples, *made_up], label or Path(output).stem)
-    write_image(_sheet_path(output), sheet_of(examples), signed=True)
+    write_image(beside_model(output, REVIEW_SUFFIX), sheet_of(examples), signed=True)
     if lookalikes := sum(len(each.ignored) for each in examples):
         log.info("%d places look like the object too, and are ignored", lookalikes)
     log.info(
         "Learning from %d frames, shown in %s; to correct them, edit %s and train on it",
-        *(len(examples), _sheet_path(output), folder / BOXES_FILE),
+        *(len(examples), beside_model(output, REVIEW_SUFFIX), folder / BOXES_FILE),
     )
     return train_detector(folder / BOXES_FILE, output, **options)
 
 
 def _folder(output: PathLike) -> Path:
     return Path(output).with_suffix(".labels")
-
-
-def _sheet_path(output: PathLike) -> Path:
-    return Path(output).with_suffix(REVIEW_SUFFIX)
 
 
 def _dragged(clip: Clip) -> PlacedBox:

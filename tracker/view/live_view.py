@@ -58,7 +58,7 @@ class LiveView:
     ) -> None:
         self._layout = layout.fitted(source.first.image.shape[1::-1])
         self._source, self._window, self._options, self._folder = source, window, options, folder
-        models, self._threads = list(options.model), threads
+        models, self._threads = list(options.models), threads
         self._models = itertools.cycle([[name] for name in _MODELS if [name] != models] + [models])
         self._loss, self._frame = options.loss, source.first
         self._pupil = Pupil(threads)
@@ -125,7 +125,10 @@ class LiveView:
         self._times.append(time.monotonic())
 
     def _start_tracking(self, models: list[str]) -> None:
-        self._detector = dataclasses.replace(self._options, model=models).load(self._threads)
+        # The labels were given for the first models, and others may not know them.
+        label = self._options.label if models == list(self._options.models) else ()
+        options = dataclasses.replace(self._options, model=models, label=label)
+        self._detector = options.load(self._threads)
         self._clear()
 
     def _clear(self) -> None:

@@ -1,7 +1,7 @@
 """The kernels that turn a network's maps into boxes, and into tables for Haar features.
 
-They take the fields of `Maps`, and `first` and `classes`: where a model's channels start in a
-cell, and how many classes it has. Inside them, `at` is where those channels of one cell start.
+They take the fields of `Maps`, and `classes`: the channel of each of a model's classes. Inside
+them, `at` is where one cell's channels start.
 """
 
 from __future__ import annotations
@@ -11,27 +11,35 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.inference.learned.maps import FIRST_CLASS, INSIDE, UNIT
+from detector.inference.learned.maps import INSIDE
 from detector.inference.stage import Window
 from taylorboost.compute import simd
 from taylorboost.compute.jit import inlined, kernel
+from taylorboost.network.description import Floats
 from taylorboost.vision.boxes import Box, Boxes, box_at, clamp, shared_area
 from taylorboost.vision.channels import LANES, Areas, Tables, table_pitch
 
-Cells = NDArray[np.int16]
 Indices = NDArray[np.int64]
 Doubles = NDArray[np.float64]
 
-SCAN_WINDOW, SCAN_CHANNELS = Window(3, 3, 1.0, 1.0), 6
+SCAN_WINDOW = Window(3, 3, 1.0, 1.0)
+SCAN_CHANNELS = 6
 """The proposer sees a cell and its neighbours: the likeliest class, the inside, and the edges."""
-BOX_WINDOW, LOOK_CHANNELS = Window(6, 6, 4.0, 4.0), 4
-"""The verifier sees, over a box and its surround and for each look: the box's class, the likeliest
-other one, the inside, and how well each cell's own box agrees."""
-LEAST_LOGIT, LOGIT_LEVELS = -7.0, 24.0
+BOX_WINDOW = Window(6, 6, 4.0, 4.0)
+MAP_CHANNELS = 4
+"""The verifier sees, over a box and its surround: the box's class, the likeliest other one, the
+inside, and how well each cell's own box agrees."""
+LEAST_LOGIT = -7.0
+LOGIT_LEVELS = 24.0
 """A table holds 0..255: so many levels for each unit of log-odds over the least."""
-_SIDE, _CORE = BOX_WINDOW.columns, BOX_WINDOW.width
+_EDGE_LEVELS = 50.0  # the same for the logarithm of an edge's distance, from −1
+_SIDE = BOX_WINDOW.columns
+_CORE = BOX_WINDOW.width
 _PITCH = table_pitch(_SIDE)
 _AGREEMENT = 0.4  # the IoU from which a cell's box is of the same object
+_POLLED = 0.25  # of a box's size: how far from its centre cells have a vote
+_MOST_CELLS_ACROSS = 12  # a map on which a box is larger did not learn to find it
+_LAYOUT_COLUMNS = 4
 
 
 @inlined
@@ -54,8 +62,8 @@ def integrate(table: Tables, tops: Indices, heights: Indices) -> None:
 
 
 @inlined
-def _channel(cells: Cells, at: int) -> float:
-    return simd.item(cells, at) * UNIT
+def _channel(cells: Floats, at: int) -> float:
+    return float(simd.item(cells, at))
 
 
 @inlined
@@ -64,28 +72,29 @@ def _level(logit: float) -> np.int64:
 
 
 @inlined
-def _likeliest(cells: Cells, at: int, classes: int, other_than: int) -> float:
+def _likeliest(cells: Floats, at: int, classes: Indices, other_than: int) -> float:
+    """The highest log-odds of the classes, but for the one in the channel `other_than`."""
     best = LEAST_LOGIT
-    for kind in range(classes):
-        logit = _channel(cells, at + FIRST_CLASS + kind)
-        best = logit if kind != other_than and logit > best else best
+    for index in range(len(classes)):
+        channel = simd.item(classes, index)
+        logit = _channel(cells, at + channel)
+        best = logit if (channel != other_than) & (logit > best) else best
     return best
 
 
 @inlined
 def _shape(layout: Indices, index: int) -> tuple[int, int, int]:
-    at = 3 * index
+    at = _LAYOUT_COLUMNS * index
     return simd.item(layout, at), simd.item(layout, at + 1), simd.item(layout, at + 2)
 
 
 @inlined
-def _cell_box(cells: Cells, at: int, grid: Box, row: int, column: int) -> Box:
-    """In the picture."""
+def _cell_box(cells: Floats, at: int, size: float, row: int, column: int) -> Box:
+    """In the picture, for a cell of this size."""
     left, top = math.exp(_channel(cells, at)) - 1, math.exp(_channel(cells, at + 1)) - 1
     right, bottom = math.exp(_channel(cells, at + 2)) - 1, math.exp(_channel(cells, at + 3)) - 1
     width, height = clamp(left + right, 0.1, 1e3), clamp(top + bottom, 0.1, 1e3)
-    x = grid[0] + (column + 0.5 + (-left if grid[2] > 0 else right)) * grid[2]
-    return x, grid[1] + (row + 0.5 - top) * grid[3], width * grid[3], height * grid[3]
+    return (column + 0.5 - left) * size, (row + 0.5 - top) * size, width * size, height * size
 
 
 @inlined
@@ -101,110 +110,145 @@ def _nearest(place: float, count: int) -> np.int64:
 
 @kernel
 def fill_scan_table(
-    cells: Cells, layout: Indices, first: int, classes: int, areas: Areas, table: Tables
+    cells: Floats, layout: Indices, classes: Indices, areas: Areas, table: Tables
 ) -> None:
     """Each map into its area of a table of zeros, with its rim repeated once all round."""
+    _, channels, pitch = table.shape
     for index in range(len(layout)):
         (start, rows, columns), top = _shape(layout, index), simd.item(areas, 4 * index)
         for row in range(rows + 2):
-            line = start + (row - (row > 0) - (row > rows)) * columns
+            line = start + _nearest(row - 1.0, rows) * columns
             for column in range(columns + 2):
-                at = (line + column - (column > 0) - (column > columns)) * cells.shape[1] + first
-                for channel in range(SCAN_CHANNELS):
-                    if channel == 0:
-                        level = _level(_likeliest(cells, at, classes, classes))
-                    elif channel == 1:
-                        level = _level(_channel(cells, at + INSIDE))
-                    else:
-                        level = _byte((_channel(cells, at + channel - 2) + 1) * 50)
-                    table[top + row + 1, channel, column + 1] = level
+                at = (line + _nearest(column - 1.0, columns)) * cells.shape[1]
+                target = (top + row + 1) * channels * pitch + column + 1
+                best = _level(_likeliest(cells, at, classes, np.int64(-1)))
+                simd.store(table, target, simd.full(np.uint16(best), 1))
+                inside = _level(_channel(cells, at + INSIDE))
+                simd.store(table, target + pitch, simd.full(np.uint16(inside), 1))
+                for edge in range(4):
+                    level = _byte((_channel(cells, at + edge) + 1) * _EDGE_LEVELS)
+                    simd.store(table, target + (2 + edge) * pitch, simd.full(np.uint16(level), 1))
 
 
 @kernel
 def read_boxes(
-    cells: Cells, layout: Indices, grids: Doubles, first: int, classes: int,
+    cells: Floats, layout: Indices, cell_sizes: Doubles, classes: Indices,
     which: Indices, rows: Indices, columns: Indices, boxes: Boxes, logits: Doubles,
 ) -> None:  # fmt: skip
     """The box and the best log-odds of each of these cells, of the maps `which`."""
     for i in range(len(which)):
         index, row, column = which[i], rows[i], columns[i]
         start, _, width = _shape(layout, index)
-        at = (start + row * width + column) * cells.shape[1] + first
-        simd.store(boxes, 4 * i, simd.of(_cell_box(cells, at, box_at(grids, index), row, column)))
-        logits[i] = _likeliest(cells, at, classes, classes)
+        at = (start + row * width + column) * cells.shape[1]
+        size = simd.item(cell_sizes, index)
+        simd.store(boxes, 4 * i, simd.of(_cell_box(cells, at, size, row, column)))
+        logits[i] = _likeliest(cells, at, classes, np.int64(-1))
 
 
 @kernel
 def vote(
-    cells: Cells, layout: Indices, grids: Doubles, first: int, classes: int,
-    which: Indices, boxes: Boxes, voted: Boxes, peaks: Doubles,
+    cells: Floats, layout: Indices, cell_sizes: Doubles, classes: Indices,
+    which: Indices, boxes: Boxes, voted: Boxes, peaks: Doubles, support: Doubles,
 ) -> None:  # fmt: skip
     """Poll the cells in the middle of each box whose own boxes agree with it.
 
-    `voted` becomes the mean of their boxes, weighted by the squared odds.
-    `peaks[box, class]` starts low and becomes their highest log-odds.
+    They are those of its map `which`, and of the other maps of that level that suit its size.
+    `voted` becomes the mean of their boxes, weighted by the squared odds and by their agreement.
+    `support` becomes the sum of those weights. `peaks[box, class]` starts low and becomes their
+    highest log-odds.
     """
     for i in range(len(which)):
-        (start, rows, columns), grid = _shape(layout, which[i]), box_at(grids, which[i])
         box, mass = box_at(boxes, i), 1e-5
-        mean = simd.of(box)
-        row = _nearest((box[1] + box[3] / 2 - grid[1]) / grid[3], rows)
-        column = _nearest((box[0] + box[2] / 2 - grid[0]) / grid[2], columns)
-        down, across = np.int64(0.25 * box[3] / grid[3] + 1), np.int64(0.25 * box[2] / grid[3] + 1)
-        for y in range(row - down, row + down + 1):
-            for x in range(column - across, column + across + 1):
-                if not ((y >= 0) & (y < rows) & (x >= 0) & (x < columns)):
-                    continue
-                at = (start + y * columns + x) * cells.shape[1] + first
-                own = _cell_box(cells, at, grid, y, x)
-                overlap = _iou(own, box)
-                if overlap < _AGREEMENT:
-                    continue
-                for kind in range(classes):
-                    logit = _channel(cells, at + FIRST_CLASS + kind)
-                    if logit > simd.item(peaks, i * classes + kind):
-                        peaks[i, kind] = logit
-                best = _likeliest(cells, at, classes, classes)
-                weight = math.exp(2 * best) * (overlap * overlap) * (overlap * overlap)
-                mass += weight
-                mean += (simd.of(own) - mean) * (weight / mass)
+        mean, own_map = simd.of(box), simd.item(which, i)
+        for index in range(len(layout)):
+            (start, rows, columns), size = _shape(layout, index), simd.item(cell_sizes, index)
+            suits = box[2] * box[3] < (_MOST_CELLS_ACROSS * size) ** 2
+            if index != own_map and not (suits and layout[index, 3] == layout[own_map, 3]):
+                continue
+            row = _nearest((box[1] + box[3] / 2) / size, rows)
+            column = _nearest((box[0] + box[2] / 2) / size, columns)
+            down = np.int64(_POLLED * box[3] / size + 1)
+            across = np.int64(_POLLED * box[2] / size + 1)
+            for y in range(row - down, row + down + 1):
+                for x in range(column - across, column + across + 1):
+                    if not ((y >= 0) & (y < rows) & (x >= 0) & (x < columns)):
+                        continue
+                    at = (start + y * columns + x) * cells.shape[1]
+                    own = _cell_box(cells, at, size, y, x)
+                    overlap = _iou(own, box)
+                    if overlap < _AGREEMENT:
+                        continue
+                    best = LEAST_LOGIT
+                    for kind in range(len(classes)):
+                        logit = _channel(cells, at + simd.item(classes, kind))
+                        best = logit if logit > best else best
+                        if logit > simd.item(peaks, i * len(classes) + kind):
+                            peaks[i, kind] = logit
+                    weight = math.exp(2 * best) * (overlap * overlap) * (overlap * overlap)
+                    mass += weight
+                    mean += (simd.of(own) - mean) * (weight / mass)
         simd.store(voted, 4 * i, mean)
+        support[i] = mass
 
 
 @kernel
 def fill_box_tables(
-    cells: Cells, layout: Indices, grids: Doubles, first: int, classes: int,
-    which: Indices, boxes: Boxes, class_id: Indices, summary: Doubles, tables: Tables,
+    cells: Floats, layout: Indices, cell_sizes: Doubles, classes: Indices,
+    which: Indices, boxes: Boxes, class_id: Indices, levels: Doubles, tables: Tables,
 ) -> None:  # fmt: skip
-    """Into tables of zeros: a flat channel for each of `summary[box]`, then each look's channels.
-
-    `which[box, look]` is the map of that look.
-    """
+    """Into tables of zeros: each box's view of its map, then a flat channel for each level."""
     count, height, channels, pitch = tables.shape
-    flats, down = summary.shape[1], channels * pitch
+    down = channels * pitch
     for i in range(count):
-        box, kind, corner = box_at(boxes, i), simd.item(class_id, i), (i * height + 1) * down + 1
-        for channel in range(flats):
-            flat = simd.full(np.uint16(_byte(simd.item(summary, i * flats + channel))), _SIDE)
+        box, corner = box_at(boxes, i), (i * height + 1) * down + 1
+        for flat in range(len(levels)):
+            line = simd.full(np.uint16(_byte(simd.item(levels, flat * count + i))), _SIDE)
             for row in range(_SIDE):
-                simd.store(tables, corner + row * down + channel * pitch, flat)
-        for look in range(which.shape[1]):
-            index = simd.item(which, i * which.shape[1] + look)
-            (start, rows, columns), grid = _shape(layout, index), box_at(grids, index)
-            for row in range(_SIDE):
-                y = box[1] + box[3] * (0.5 + (row + 0.5 - _SIDE / 2) / _CORE)
-                line, last = _nearest((y - grid[1]) / grid[3], rows), -1
-                target = corner + row * down + (flats + LOOK_CHANNELS * look) * pitch
-                levels = simd.full(np.uint16(0), LOOK_CHANNELS)
-                for column in range(_SIDE):
-                    x = box[0] + box[2] * (0.5 + (column + 0.5 - _SIDE / 2) / _CORE)
-                    across = _nearest((x - grid[0]) / grid[2], columns)
-                    if across != last:  # a small box meets each cell several times
-                        at = (start + line * columns + across) * cells.shape[1] + first
-                        own = _level(_channel(cells, at + FIRST_CLASS + kind))
-                        rival = _level(_likeliest(cells, at, classes, kind))
-                        inside = _level(_channel(cells, at + INSIDE))
-                        agreement = _byte(255 * _iou(_cell_box(cells, at, grid, line, across), box))
-                        levels = simd.cast(simd.of((own, rival, inside, agreement)), np.uint16)
-                        last = across
-                    simd.scatter(tables, target + column, _PITCH, 1, levels)
+                simd.store(tables, corner + row * down + (MAP_CHANNELS + flat) * pitch, line)
+        index, channel = simd.item(which, i), simd.item(classes, simd.item(class_id, i))
+        (start, rows, columns), size = _shape(layout, index), simd.item(cell_sizes, index)
+        for row in range(_SIDE):
+            y = _nearest((box[1] + box[3] * (0.5 + (row + 0.5 - _SIDE / 2) / _CORE)) / size, rows)
+            seen, last_x = simd.full(np.uint16(0), MAP_CHANNELS), -1
+            for column in range(_SIDE):
+                place = box[0] + box[2] * (0.5 + (column + 0.5 - _SIDE / 2) / _CORE)
+                x = _nearest(place / size, columns)
+                if x != last_x:  # a small box meets each cell several times
+                    at = (start + y * columns + x) * cells.shape[1]
+                    own = _level(_channel(cells, at + channel))
+                    rival = _level(_likeliest(cells, at, classes, channel))
+                    inside = _level(_channel(cells, at + INSIDE))
+                    agreement = _byte(255 * _iou(_cell_box(cells, at, size, y, x), box))
+                    seen, last_x = simd.cast(simd.of((own, rival, inside, agreement)), np.uint16), x
+                simd.scatter(tables, corner + row * down + column, _PITCH, 1, seen)
+
+
+@kernel
+def compare_with_stronger(
+    boxes: Boxes, class_id: Indices, logits: Doubles, downward: Indices, results: Doubles
+) -> None:
+    """How each box lies to the stronger ones of its class. `downward` orders them by their tops.
+
+    `results` starts at zero. Its rows become the highest IoU with one, and the highest share of the
+    smaller of the two boxes that they have in common.
+    """
+    count = len(boxes)
+    for rank in range(count):
+        upper = simd.item(downward, rank)
+        first = box_at(boxes, upper)
+        for later in range(rank + 1, count):
+            lower = simd.item(downward, later)
+            second = box_at(boxes, lower)
+            if second[1] >= first[1] + first[3]:
+                break
+            if simd.item(class_id, upper) != simd.item(class_id, lower):
+                continue
+            weaker = upper if simd.item(logits, upper) < simd.item(logits, lower) else lower
+            areas = first[2] * first[3], second[2] * second[3]
+            shared = shared_area(first, second)
+            overlap = shared / (areas[0] + areas[1] - shared)
+            nesting = shared / (areas[0] if areas[0] < areas[1] else areas[1])
+            if overlap > simd.item(results, weaker):
+                results[0, weaker] = overlap
+            if nesting > simd.item(results, count + weaker):
+                results[1, weaker] = nesting

@@ -14,7 +14,8 @@ import numpy as np
 from detector.annotations.scenes import Scene
 from detector.inference.fixed.view import View
 from detector.inference.stage import RefiningStage
-from detector.model import Model, read_refining_stage, stage_arrays
+from detector.model import Model
+from detector.model.stage_arrays import read_refining_stage, stage_arrays
 from detector.training.boosting import Method
 from detector.training.calibration import balanced_scale
 from detector.training.checkpoint import Checkpoint

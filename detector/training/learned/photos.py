@@ -1,81 +1,110 @@
-"""The pixels that training keeps: each picture, no larger than the network can use, in tiles."""
+"""The pictures and labels that training keeps, each no larger than the networks can use."""
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from detector.annotations.scenes import Scene
-from detector.inference.learned.maps import LEVEL_FACTOR
-from detector.training.learned.mosaics import LEAST_VISIBLE, Photo
-from taylorboost.compute.threads import spans, stream
-from taylorboost.media.images import read_reduced
-from taylorboost.vision.boxes import area, clipped
+from detector.training import groups
+from taylorboost.compute.threads import stream, wait_for_room
+from taylorboost.media.images import Image, image_size, read_reduced
+from taylorboost.media.spool import Spool, SpooledImage
+from taylorboost.vision.boxes import Boxes, area, intersection
 
-_TILE = 1400
-_ALL_PIXELS = 400_000_000
-
-
-class Kept(NamedTuple):
-    photo: Photo
-    scene: int
-    """The index of the scene that it is from."""
+EVERY_CLASS = -1
+"""The class of a region that is ignored whatever is found there."""
 
 
-def _tiles(photo: Photo) -> list[Photo]:
-    cuts = (spans(length, math.ceil(length / _TILE)) for length in photo.image.shape[:2])
-    found = []
-    for (top, bottom), (left, right) in itertools.product(*cuts):
-        boxes = photo.boxes - (left, top, 0, 0)
-        visible = clipped(boxes, right - left, bottom - top)
-        is_ignored = photo.is_ignored | (area(visible) < LEAST_VISIBLE * area(boxes))
-        tile = Photo(
-            photo.image[top:bottom, left:right].copy(), visible, photo.class_id, is_ignored
+class Labels(NamedTuple):
+    boxes: Boxes
+    class_id: NDArray[np.int64]
+    is_ignored: NDArray[np.bool_]
+    """Marks the regions in which a detection is neither right nor wrong."""
+
+    @classmethod
+    def of(cls, scene: Scene, size: tuple[int, int]) -> Labels:
+        """A crop's surroundings are unlabelled, so they are ignored."""
+        surroundings = np.tile([0, 0, *size], (int(scene.is_crop), 1))
+        boxes = np.vstack([scene.boxes, scene.ignored, surroundings])
+        class_id = np.full(len(boxes), EVERY_CLASS)
+        known = [*scene.class_id, *scene.ignored_class_id]
+        class_id[: len(known)] = known
+        return cls(boxes, class_id, np.arange(len(boxes)) >= len(scene.boxes))
+
+    def select(self, chosen: NDArray) -> Labels:
+        return Labels(*(column[chosen] for column in self))
+
+    def excuses(self, box: Boxes, classes: int) -> NDArray[np.bool_]:
+        """For each class, whether this box lies at least half on one of its ignored regions."""
+        under = self.class_id[self.is_ignored & (2 * intersection(box, self.boxes) >= area(box))]
+        return np.isin(np.arange(classes), under) | (EVERY_CLASS in under)
+
+
+class Photo(NamedTuple):
+    image: Image | SpooledImage
+    labels: Labels
+
+    @property
+    def has_objects(self) -> bool:
+        return not self.labels.is_ignored.all()
+
+    def as_scene(self, min_size: float = 0) -> Scene:
+        """Objects less than `min_size` tall become ignored."""
+        boxes, class_id, is_ignored = self.labels
+        is_ignored = is_ignored | (boxes[:, 3] < min_size)
+        return Scene(
+            self.image[:, :],
+            boxes[~is_ignored],
+            boxes[is_ignored],
+            class_id=class_id[~is_ignored],
+            ignored_class_id=tuple(class_id[is_ignored].tolist()),
         )
-        found.append(tile.select(area(visible) > 0))
-    return found
 
 
-def read_photos(
-    scenes: Sequence[Scene], scale: float, largest: float, seed: int, threads: int,
-    advance: Callable[[], object],
-) -> list[Kept]:  # fmt: skip
-    """The scenes times `scale`. Past a limit, tiles are dropped at random, empty ones first.
+class KeptScenes(NamedTuple):
+    """One of each for every scene."""
 
-    A picture whose objects would all be over `largest` pixels is kept as a coarser level sees it.
-    """
+    photos: list[Photo]
+    scales: NDArray[np.float64]
+    """The photo's pixels for one of the scene's."""
+    thumbnails: NDArray[np.float32]
 
-    def take(index: int) -> list[Kept]:
-        scene, own = scenes[index], scale
-        while len(scene.boxes) and own * math.sqrt(area(scene.boxes).min()) > largest:
-            own /= LEVEL_FACTOR
-        image, size = scene.source, None
-        if isinstance(image, Path):
-            image, _, size = read_reduced(image, 1 / own)
-        whole = np.array(size or image.shape[1::-1])
-        wanted = np.maximum(np.rint(whole * own), 1).astype(int)
-        shrunk = np.asarray(
-            cv2.resize(image, wanted.tolist(), None, 0, 0, cv2.INTER_AREA), np.uint8
-        )
-        ignored = np.vstack([scene.ignored, np.tile(np.r_[0, 0, whole], (int(scene.is_crop), 1))])
-        boxes = np.vstack([scene.boxes, ignored]) * np.tile(wanted / whole, 2)
-        class_id = np.pad(scene.class_id, (0, len(ignored)))
-        photo = Photo(shrunk, boxes, class_id, np.arange(len(boxes)) >= len(scene.boxes))
-        return [Kept(tile, index) for tile in _tiles(photo)]
 
-    rng, kept, pixels = np.random.default_rng(seed), list[Kept](), 0
-    for seen, tiles in enumerate(stream(take, range(len(scenes)), threads), 1):
-        kept += tiles
-        pixels += sum(tile.photo.image.size // 3 for tile in tiles)
-        while pixels > _ALL_PIXELS * (0.5 + 0.5 * seen / len(scenes)):
-            drawn = rng.integers(len(kept), size=3).tolist()
-            dropped = max(drawn, key=lambda index: bool(kept[index].photo.is_ignored.all()))
-            pixels -= kept.pop(dropped).photo.image.size // 3
+def size_of(scene: Scene) -> tuple[int, int]:
+    """The picture's width and height."""
+    if isinstance(scene.source, Path):
+        return image_size(scene.source)
+    return scene.source.shape[1], scene.source.shape[0]
+
+
+def keep_scenes(
+    scenes: Sequence[Scene], scales: NDArray[np.float64], spool: Spool, threads: int,
+    advance: Callable[[], object] = lambda: None,
+) -> KeptScenes:  # fmt: skip
+    """Each scene times its scale, with every one of its boxes."""
+
+    def read(index: int) -> tuple[Image, Labels]:
+        scene, scale = scenes[index], scales[index]
+        if isinstance(scene.source, Path):
+            image, _, size = read_reduced(scene.source, 1 / scale)
+        else:
+            image, size = scene.source, size_of(scene)
+        wanted = np.maximum(np.rint(np.multiply(size, scale)), 2).astype(int)
+        wait_for_room(int(wanted.prod()))
+        way = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+        image = np.asarray(cv2.resize(image, wanted.tolist(), interpolation=way), np.uint8)
+        labels = Labels.of(scene, size)
+        return image, labels._replace(boxes=labels.boxes * np.tile(wanted / size, 2))
+
+    photos, thumbnails = [], []
+    for image, labels in stream(read, range(len(scenes)), threads):
+        photos.append(Photo(spool.keep(image), labels))
+        thumbnails.append(groups.thumbnail(image))
         advance()
-    return kept
+    return KeptScenes(photos, scales, np.array(thumbnails))

@@ -1,6 +1,8 @@
-"""Boosting a learned cascade's proposer and verifier, on pictures that its network has not seen.
+"""Boosting a learned cascade's stages, on pictures that its networks have not seen.
 
-On its own training pictures a network is always right, and boosting would learn to believe it.
+On its own training pictures a network is always right, and boosting would learn to believe it. The
+held-out pictures fall into two folds. Each fold trains half of the verifier, and is scored by the
+other half, at a threshold that the other fold has chosen.
 """
 
 from __future__ import annotations
@@ -15,188 +17,155 @@ from numpy.typing import NDArray
 from detector.annotations.scenes import Scene
 from detector.detector import Detections
 from detector.evaluation.metrics import Outcome, match
-from detector.inference.learned.cascade import BOX_CHANNELS, Candidates, Geometry, LearnedCascade
-from detector.inference.learned.maps import FIRST_CLASS, UNIT, Maps
+from detector.inference.learned.cascade import Candidates, Geometry, LearnedCascade, Verifier
+from detector.inference.learned.crops import CropNetwork
+from detector.inference.learned.summary import BOX_CHANNELS, SUMMARY_LENGTH
 from detector.inference.learned.windows import BOX_WINDOW, SCAN_CHANNELS, SCAN_WINDOW
-from detector.inference.stage import Stage, Window
-from detector.training.boosting import (
-    Method,
-    Rejection,
-    Schedule,
-    blank_stage,
-    boost,
-    choose_cutoffs,
-    joined,
-)
+from detector.training.augment import Variation
+from detector.training.boosting import blank_stage
 from detector.training.calibration import balanced_scale, sums_found
+from detector.training.learned import proposer, verifier
+from detector.training.learned.mosaics import variant
+from detector.training.learned.photos import Photo
 from detector.training.settings import Settings
-from taylorboost.boosting.losses import choose
 from taylorboost.compute.threads import run_all
 from taylorboost.media.images import as_image
-from taylorboost.vision.boxes import iou
-from taylorboost.vision.channels import LANES, Tables
-from taylorboost.vision.network import Network
-from taylorboost.vision.octaves import Octaves, build_octaves
+from taylorboost.network.description import Network
+from taylorboost.vision.boxes import Boxes, merge
+from taylorboost.vision.octaves import build_octaves
 
-_FAINT = -3.5  # log-odds below which a cell shows nothing that could be found
-_NEGATIVES_A_PICTURE = 40
-_HIT, _MISS = 0.5, 0.45  # IoU
-_MOST_EXAMPLES = 20_000
 _TAIL = 0.1  # false alarms a picture whose scores show how quickly they thin out
-_PROPOSER_TREES, _VERIFIER_TREES = 16, 160
-_PROPOSER = Schedule(depth=2, learning_rate=0.5, examples=4000, features=150, trees_a_draw=8)
-_VERIFIER = Schedule(depth=3, learning_rate=0.06, examples=12_000, features=200, trees_a_draw=16)
-_LOST_OBJECTS, _KEPT_NEGATIVES = 0.006, 0.05
-_SCAN_DRAWS = 0, 0, 0, *range(SCAN_CHANNELS)
-_BOX_DRAWS = tuple(range(BOX_CHANNELS))
-
-Examples = tuple[Tables, Tables]
-"""Positives and negatives."""
+_PROPOSER_SHARE = 1 / 3  # of the samples, which are enough for the proposer
+_PROPOSED_LOGIT = -2.4  # from which a box is worth teaching to the crop network
+_PROPOSALS_A_PICTURE = 60
+_SAME_PROPOSAL = 0.6  # IoU
+_FOLDS = 0, 1
+_NO_PIXELS = np.zeros((1, 1, 3), np.uint8)
 
 
-class Trial(NamedTuple):
-    """A labelled picture, and a network that has not learned from it."""
+class Sample(NamedTuple):
+    """A held-out photo, or a variant of one."""
 
-    network: Network
-    scene: Scene
+    photo: Photo
     fold: int
-    """0 or 1. Variants of one picture share a fold."""
-    is_variant: bool
+    seed: tuple[int, ...] | None = None
+    """Of the variant; None for the photo itself."""
 
-    def seen_by(self, cascade: LearnedCascade) -> tuple[LearnedCascade, Octaves]:
-        """The cascade on this trial's network, and the picture. Keeping all would fill memory."""
-        octaves = build_octaves(as_image(self.scene.source))
-        return dataclasses.replace(cascade, network=self.network), octaves
+    def scene(self, variation: Variation, min_size: float) -> Scene:
+        if self.seed is None:
+            return self.photo.as_scene(min_size)
+        upright = dataclasses.replace(variation, upend=False)
+        return variant(self.photo, upright, np.random.default_rng(self.seed)).as_scene(min_size)
 
 
-class _Judged(NamedTuple):
-    """A trial's candidates, with the sums of the half of the verifier that has not seen them."""
+class Judged(NamedTuple):
+    """A scene's labels, without its pixels, and its candidates."""
 
-    trial: Trial
-    maps: Maps
+    scene: Scene
     candidates: Candidates
-    sums: NDArray[np.float32]
 
-    def outcome(self, cascade: LearnedCascade) -> Outcome:
-        boxes, scores, class_id = cascade.finish(self.candidates, self.sums, self.maps)
-        return match(self.trial.scene, Detections(boxes, scores, class_id.astype(str), class_id))
-
-
-def _window_examples(
-    cascade: LearnedCascade, maps: Maps, scene: Scene, rng: np.random.Generator
-) -> Examples:
-    """Each object's best window; and windows on no object, half of them of the clearer ones."""
-    classes = slice(cascade.first + FIRST_CLASS, cascade.first + FIRST_CLASS + cascade.classes)
-    clear = np.flatnonzero(maps.cells[:, classes].max(axis=1) * UNIT > _FAINT)
-    cells = np.append(clear, rng.integers(len(maps.cells), size=_NEGATIVES_A_PICTURE))
-    level, rows, columns = maps.locate(cells)
-    boxes, logits, fits = cascade.cell_boxes(maps, level, rows, columns)
-    hits = iou(boxes[:, None], scene.boxes) >= _HIT
-    ranks = np.where(hits & fits[:, None], logits[:, None], _FAINT)
-    positives = ranks.argmax(axis=0)[ranks.max(axis=0) > _FAINT]
-    wrong = np.flatnonzero(~hits.any(axis=1) & ~scene.excuses(boxes, 0 * level))
-    drawn = rng.permutation(wrong[wrong < len(clear)])[:_NEGATIVES_A_PICTURE]
-    table, areas = cascade.scan_table(maps)
-    corners = np.lib.stride_tricks.sliding_window_view(table, SCAN_WINDOW.rows + 1, axis=0)
-
-    def tables(chosen: NDArray[np.int64]) -> Tables:
-        across = (columns[chosen, None] + np.arange(LANES)).clip(max=table.shape[2] - 1)
-        down = (rows + areas[level, 0])[chosen, None]
-        return corners[down, :, across].transpose(0, 3, 2, 1)
-
-    return tables(positives), tables(np.append(drawn, wrong[wrong >= len(clear)]))
+    def outcome(self, cascade: LearnedCascade, sums: NDArray) -> Outcome:
+        boxes, scores, class_id = cascade.finish(self.candidates, sums)
+        return match(self.scene, Detections(boxes, scores, class_id.astype(str), class_id))
 
 
-def _box_examples(candidates: Candidates, scene: Scene) -> Examples:
-    """Each object's first candidate, and those on no object of their class."""
-    overlaps = iou(candidates.boxes[:, None], scene.boxes)
-    overlaps *= candidates.class_id[:, None] == scene.class_id
-    hits = overlaps >= _HIT
-    positives = (hits & (hits.cumsum(axis=0) == 1)).any(axis=1)
-    negatives = (overlaps < _MISS).all(axis=1) & ~scene.excuses(*candidates[:2])
-    return candidates.tables[positives], candidates.tables[negatives]
-
-
-def _boosted(
-    examples: Sequence[Examples], window: Window, trees: int, schedule: Schedule, method: Method,
-    rng: np.random.Generator,
-) -> tuple[Stage, Tables, Tables]:  # fmt: skip
-    """The stage, and the positives and negatives that it learned from."""
-    kinds = [np.concatenate(kind) for kind in zip(*examples)]
-    positives, negatives = (kind[rng.permutation(len(kind))[:_MOST_EXAMPLES]] for kind in kinds)
-    if not len(positives):
-        raise ValueError("no object was found again in other pictures: label more, or more alike")
-    # Where nothing was ever mistaken for an object, an empty window stands for the rest.
-    negatives = np.concatenate([negatives, np.zeros_like(positives[: len(positives) // 20 + 1])])
-    tables = np.concatenate([positives, negatives])
-    scores = np.zeros(len(tables), np.float32)
-    stage = boost(tables, scores, len(positives), window, trees, schedule, method, rng, 1)
-    return stage, positives, negatives
-
-
-def _proposer(examples: Sequence[Examples], settings: Settings) -> Stage:
-    method = Method(*choose(settings.loss, settings.order), _SCAN_DRAWS, True)
-    rng = np.random.default_rng(settings.seed)
-    stage, objects, others = _boosted(
-        examples, SCAN_WINDOW, _PROPOSER_TREES, _PROPOSER, method, rng
+def unboosted(
+    network: Network, crop_network: CropNetwork | None, classes: Sequence[int], geometry: Geometry
+) -> LearnedCascade:
+    """A cascade whose stages have no trees yet."""
+    trees = blank_stage(BOX_WINDOW, 1, 0, BOX_CHANNELS)
+    return LearnedCascade(
+        network,
+        crop_network,
+        tuple(classes),
+        geometry,
+        blank_stage(SCAN_WINDOW, 1, 0, SCAN_CHANNELS),
+        Verifier(np.zeros(SUMMARY_LENGTH, np.float32), trees),
     )
-    start = blank_stage(SCAN_WINDOW, _PROPOSER.depth, 0, SCAN_CHANNELS)
-    aim = Rejection(_LOST_OBJECTS * settings.haste, _KEPT_NEGATIVES)
-    return dataclasses.replace(stage, cutoffs=choose_cutoffs(start, stage, objects, others, aim))
 
 
-def _half_verifier(examples: Sequence[Examples], settings: Settings, fold: int) -> Stage:
-    method = Method(*choose(settings.loss, settings.order), _BOX_DRAWS, True)
-    rng = np.random.default_rng((settings.seed, fold))
-    return _boosted(examples, BOX_WINDOW, _VERIFIER_TREES, _VERIFIER, method, rng)[0]
+def network_boxes(cascade: LearnedCascade, photo: Photo, zoom: float) -> Boxes:
+    """What the scanning network alone finds, best first, down to faint boxes."""
+    maps = cascade.maps(build_octaves(photo.image[:, :]), zoom, 1)
+    cells = np.flatnonzero(maps.cells[:, cascade.class_channels].max(axis=1) > _PROPOSED_LOGIT)
+    boxes, logits, fits = cascade.cell_boxes(maps, *maps.locate(cells))
+    return merge(boxes[fits], np.exp(2 * logits[fits]), _SAME_PROPOSAL)[1][:_PROPOSALS_A_PICTURE]
 
 
-def _calibrated(cascade: LearnedCascade, judged: Sequence[_Judged]) -> LearnedCascade:
-    outcomes = [each.outcome(cascade) for each in judged]
+def judge(cascade: LearnedCascade, scene: Scene, zoom: float) -> Judged:
+    octaves = build_octaves(as_image(scene.source))
+    candidates = cascade.candidates(octaves, cascade.maps(octaves, zoom, 1), 1)
+    return Judged(dataclasses.replace(scene, source=_NO_PIXELS), candidates)
+
+
+def _calibrated(cascade: LearnedCascade, outcomes: Sequence[Outcome]) -> LearnedCascade:
+    """From outcomes on the scale of an uncalibrated cascade."""
     centre, spread = balanced_scale(outcomes, 0, 1, -np.inf)
-    tail = np.sort(sums_found(outcomes, 0, 1)[1])[-int(_TAIL * len(judged)) - 2 :]
+    tail = np.sort(sums_found(outcomes, 0, 1)[1])[-int(_TAIL * len(outcomes)) - 2 :]
     area_weight = min(float(np.mean(tail - tail[0])), spread) if len(tail) else 0.0
     return dataclasses.replace(cascade, centre=centre, spread=spread, area_weight=area_weight)
 
 
 def train_stages(
-    trials: Sequence[Trial], first: int, classes: int, geometry: Geometry, min_size: float,
+    cascade: LearnedCascade, samples: Sequence[Sample], zoom: float, variation: Variation,
     settings: Settings, threads: int, advance: Callable[[float], object] = lambda share: None,
 ) -> tuple[LearnedCascade, list[Outcome]]:  # fmt: skip
-    """A cascade with the first trial's network, and the outcomes on the pictures themselves.
+    """The cascade with boosted stages, and the outcomes on the samples that are not variants.
 
-    Each fold trains half of the verifier, and is judged by the other half. `advance` is told of
-    each share of the work that is done.
+    `zoom` is the network's pixels for one of the photos'. `advance` is told of each share of the
+    work that is done.
     """
-    blank = blank_stage(SCAN_WINDOW, 1)
-    cascade = LearnedCascade(trials[0].network, first, classes, geometry, blank, blank)
+    min_size = cascade.geometry.least_height / zoom
+    originals = [index for index, sample in enumerate(samples) if sample.seed is None]
+    for_proposer = range(max(len(originals), round(_PROPOSER_SHARE * len(samples))))
+    share = 1 / (len(for_proposer) + len(samples))
 
-    def scan(index: int) -> tuple[Maps, Examples]:
-        own, octaves = trials[index].seen_by(cascade)
-        maps = own.maps(octaves, geometry.least_height / min_size, 1)
-        rng = np.random.default_rng((settings.seed, index))
-        advance(0.55 / len(trials))
-        return maps, _window_examples(own, maps, trials[index].scene, rng)
+    def windows_of(index: int) -> proposer.Examples:
+        scene, rng = (
+            samples[index].scene(variation, min_size),
+            np.random.default_rng((settings.seed, index)),
+        )
+        maps = cascade.maps(build_octaves(as_image(scene.source)), zoom, 1)
+        advance(share)
+        return proposer.window_examples(cascade, maps, scene, rng)
 
-    def propose(index: int) -> Candidates:
-        own, octaves = trials[index].seen_by(cascade)
-        advance(0.35 / len(trials))
-        return own.candidates(octaves, maps[index], 1)
+    def candidates_of(sample: Sample) -> Judged:
+        advance(share)
+        return judge(cascade, sample.scene(variation, min_size), zoom)
 
-    def boost_fold(fold: int) -> Stage:
-        own = [_box_examples(c, t.scene) for c, t in zip(candidates, trials) if t.fold == fold]
-        advance(0.05)
-        return _half_verifier(own, settings, fold)
+    windows = run_all(windows_of, for_proposer, threads)
+    cascade = dataclasses.replace(cascade, proposer=proposer.train_proposer(windows, settings))
+    judged = run_all(candidates_of, samples, threads)
+    folds = [sample.fold for sample in samples]
+    return boost_verifier(cascade, judged, folds, originals, settings, threads)
 
-    maps, examples = zip(*run_all(scan, range(len(trials)), threads))
-    cascade = dataclasses.replace(cascade, proposer=_proposer(examples, settings))
-    candidates = run_all(propose, range(len(trials)), threads)
-    halves = run_all(boost_fold, (0, 1), threads)
-    judged = [
-        _Judged(trial, own_maps, each, halves[1 - trial.fold].score(each.tables))
-        for trial, own_maps, each in zip(trials, maps, candidates)
+
+def boost_verifier(
+    cascade: LearnedCascade, judged: Sequence[Judged], folds: Sequence[int],
+    originals: Sequence[int], settings: Settings, threads: int,
+) -> tuple[LearnedCascade, list[Outcome]]:  # fmt: skip
+    """The second half of `train_stages`."""
+    same_object = cascade.geometry.same_object
+    examples = [verifier.Examples.of(each.candidates, each.scene, same_object) for each in judged]
+
+    def half(fold: int) -> Verifier:
+        own = [each for each, its_fold in zip(examples, folds) if its_fold == fold]
+        if not any(each.is_object.any() for each in own):  # a handful of objects may all be missed
+            own = examples
+        objects = sum(len(judged[i].scene.boxes) for i in originals if folds[i] == fold)
+        return verifier.train_verifier(
+            own, objects, settings, np.random.default_rng((settings.seed, fold))
+        )
+
+    halves = run_all(half, _FOLDS, threads)
+    sums = [halves[1 - fold].sums(each.candidates) for each, fold in zip(judged, folds)]
+    outcomes = [each.outcome(cascade, own) for each, own in zip(judged, sums)]
+    by_other_fold = [
+        _calibrated(
+            cascade, [each for each, its in zip(outcomes, folds) if its != fold] or outcomes
+        )
+        for fold in _FOLDS
     ]
-    both = joined(*halves)
-    verifier = dataclasses.replace(both, leaves=both.leaves / np.float32(2))
-    cascade = _calibrated(dataclasses.replace(cascade, verifier=verifier), judged)
-    return cascade, [each.outcome(cascade) for each in judged if not each.trial.is_variant]
+    reported = [judged[i].outcome(by_other_fold[folds[i]], sums[i]) for i in originals]
+    cascade = dataclasses.replace(cascade, verifier=verifier.mean_of(*halves))
+    return _calibrated(cascade, outcomes), reported

@@ -231,7 +231,7 @@ class FloatNetwork:
         space = self._workspace
         run_steps(
             listed, self._maps, self.pictures, self._weights, self._factors, space.arena, results,
-            space.places,
+            space.places, 0, 1,
         )  # fmt: skip
 
     def forward(self, images: Sequence[Image]) -> dict[str, Floats]:
