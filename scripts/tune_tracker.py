@@ -22,8 +22,23 @@ from tracker.single.tracker import Tracker
 STRETCH, COVERED_SHARE = 250, 0.25
 STEP, LARGEST_GAP = 0.6, 0.08  # a run that is won or lost by luck must not decide everything
 SPREAD, NARROW_SPREAD = 0.4, 0.1
-NARROW = {"core", "outer", "peak_width", "anchor_agreement", "patch_span", "bias", "spread_reach"}
-NARROW |= {"spin", "least_strength", "drop", "doubt", "sure", "least_find"}
+NARROW = {
+    "core",
+    "outer_size",
+    "peak_width",
+    "anchor_agreement",
+    "patch_span",
+    "gradient_bias",
+    "moment_radius",
+}
+NARROW |= {
+    "spin_momentum",
+    "least_short_term",
+    "sudden_drop",
+    "search_below",
+    "sure_match",
+    "least_match",
+}
 
 
 def single_clips(data: Path) -> list[harness.Task]:

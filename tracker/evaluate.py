@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
         overall,
         plot,
     )
-    from tracker.single.classifier import WEIGHTINGS
+    from tracker.single.appearance.classifier import WEIGHTINGS
     from tracker.single.tracker import Tracker
 
     if args.compare == "learners" and (args.loss or args.order):

@@ -6,7 +6,7 @@ from helpers import best_overlaps, pasted, texture
 
 from taylorboost.boosting.losses import LOSSES
 from tracker import Tracker
-from tracker.single.features import Pose
+from tracker.single.pose import Pose
 
 GROUND = texture(200, 400, 1, 12) // 3 + 80
 SHADES = texture(40, 40, 2, 8)[..., :1] // 4
@@ -20,8 +20,8 @@ def coloured(colour, shades=SHADES):
 def likelihood(tracker, frame, x):
     """The classifier's mean over the middle of a box at `x`."""
     return (
-        tracker._appearance.look(frame, Pose(x + 20, 100, 40, 40))
-        .window.likelihoods[9:14, 9:14]
+        tracker._model.locate(frame, Pose(x + 20, 100, 40, 40))
+        .window.probabilities[9:14, 9:14]
         .mean()
     )
 

@@ -13,9 +13,10 @@ from taylorboost.media.images import read_image, write_image
 from taylorboost.media.video import Clip
 from tracker import Tracker
 from tracker.evaluation.truth import Score, read_truth
-from tracker.single.appearance import Appearance
-from tracker.single.features import Pose
+from tracker.single.appearance.classifier import Method
+from tracker.single.appearance.model import AppearanceModel
 from tracker.single.parameters import Parameters
+from tracker.single.pose import Pose
 
 GROUND = texture(300, 400, 1, 16) // 2 + 40
 THING = texture(60, 60, 2, 9)
@@ -99,13 +100,13 @@ def test_odd_boxes_are_followed(box):
 @pytest.mark.parametrize("hidden", [GROUND, GROUND * 0, GROUND * 0 + 128])
 def test_a_hidden_object_is_lost_unlearned_and_found_elsewhere(hidden):
     follow(np.linspace([50, 60, 40, 40], [70, 60, 40, 40], 20), tracker := Tracker())
-    learned = tracker._appearance.classifier.forest.leaves.copy()
+    learned = tracker._model.classifier.forest.leaves.copy()
     for _ in range(30):
         ok, box = tracker.update(hidden)
         assert not ok
         assert np.isfinite(box).all()
         assert tracker.confidence < 0.5
-    assert (tracker._appearance.classifier.forest.leaves == learned).all()
+    assert (tracker._model.classifier.forest.leaves == learned).all()
     for _ in range(15):
         ok, box = tracker.update(frame_with([310, 220, 40, 40]))
     assert ok
@@ -155,9 +156,9 @@ def test_init_starts_afresh_and_threads_change_nothing():
 def test_windows_looked_at_together_score_as_they_do_alone():
     frame = frame_with([50, 60, 40, 40])
     poses = [Pose(x, 80, 40, 40) for x in range(400)]
-    look = Appearance(frame, poses[70], Parameters(), *choose("laplace", None), "boosted").look
+    locate = AppearanceModel(frame, poses[70], Parameters(), Method(*choose("laplace"))).locate
     alone, together = (
-        run_all(lambda pose: look(frame, pose).window.scores.tobytes(), poses, threads)
+        run_all(lambda pose: locate(frame, pose).window.scores.tobytes(), poses, threads)
         for threads in (1, 4)
     )
     assert alone == together

@@ -8,18 +8,29 @@ from scipy.ndimage import uniform_filter
 from taylorboost.boosting.losses import choose
 from taylorboost.vision.channels import EDGES, cell_values
 from taylorboost.vision.haar import CONTRAST_FLOOR
-from tracker.single import classifier, features, shape
-from tracker.single.correlation import RECENT, TAPER, Filters, transform
-from tracker.single.cues import likeness, moments
-from tracker.single.features import MAPS, OFFSETS, POINTS, RIM, SPAN, Pose, Surroundings, pooled
-from tracker.single.motion import Snapshot, motion
+from tracker.single import shape
+from tracker.single.appearance import classifier, features
+from tracker.single.appearance.correlation import RECENT, TAPER, Filters, transform
+from tracker.single.appearance.cues import moments, patch_correlation
+from tracker.single.appearance.features import (
+    MAPS,
+    OFFSETS,
+    POINTS,
+    RIM,
+    SPAN,
+    Crop,
+    feature_maps,
+    grid_around,
+)
+from tracker.single.appearance.motion import GreyWindow, motion_map
 from tracker.single.parameters import Parameters
+from tracker.single.pose import Pose
 
 POSE = Pose(80, 70, 32, 32, 0.3)
 
 
 def window(image, pose=POSE):
-    return Surroundings(image, pose, 4, 4, 1.0).table(pose.grid(4, 4, POINTS), POINTS)
+    return Crop(image, pose, 4, 4, 1.0).table(grid_around(pose, 4, 4, POINTS), POINTS)
 
 
 def cells_of(table):
@@ -35,7 +46,9 @@ def test_maps():
         [means[:, :1] / 128 - 1, tints / (np.abs(tints) + 25), means[:, EDGES + 1 :] / contrast]
     )
     expected = np.minimum(raw * features.GAINS[:, None], features.CEILING)
-    assert pooled(table) == pytest.approx(np.pad(expected, [(0, 1), (0, 0), (0, 1)]), abs=1e-4)
+    assert feature_maps(table) == pytest.approx(
+        np.pad(expected, [(0, 1), (0, 0), (0, 1)]), abs=1e-4
+    )
 
 
 def test_the_filter_solves_its_least_squares_problem():
@@ -45,11 +58,17 @@ def test_the_filter_solves_its_least_squares_problem():
     shares = 0.7, 0.3
     rows, columns = 2 * np.rint(np.array([3, 5]) / 2 + 1).astype(int) + 1
     for seed, (rate, across, down) in enumerate([(1.0, 0.0, 0.0), (0.3, 1.4, -2.0)]):
-        maps = pooled(window(texture(140, 160, seed)))
+        maps = feature_maps(window(texture(140, 160, seed)))
         real = maps[:POINTS, :, :POINTS]
         real = (real - real.mean(axis=(0, 2), keepdims=True)) * TAPER[:POINTS, None, :POINTS]
         spectrum = transform(maps)
-        filters.remember(filters.patch(maps, (across, down)), spectrum, (rate, rate, rate))
+        filters.remember(
+            filters.patch(maps, (across, down)),
+            spectrum,
+            recent_rate=rate,
+            anchor_rate=rate,
+            window_rate=rate,
+        )
         shifts = [(y - rows // 2, x - columns // 2) for y in range(rows) for x in range(columns)]
         design.append(
             np.hstack(
@@ -73,7 +92,9 @@ def test_the_filter_solves_its_least_squares_problem():
 
 def test_binned_haar_responses():
     table = window(texture(140, 160, 0))
-    boosted = classifier.Classifier(table, (8.0, 8.0), Parameters(), *choose("laplace"), "equal")
+    boosted = classifier.Classifier(
+        table, (8.0, 8.0), Parameters(), classifier.Method(*choose("laplace"), "equal")
+    )
     cells, bins = cells_of(table), boosted.binned(table).reshape(-1, SPAN, SPAN)
     for row, column in [(0, 0), (5, 17), (SPAN - 1, SPAN - 1)]:
         own, middle = cells[2 * row :, :, 2 * column :], 2 * RIM + 1
@@ -83,18 +104,18 @@ def test_binned_haar_responses():
                 weight * own[y : y + h, channel, x : x + w].sum()
                 for channel, x, y, w, h, weight in feature[:12].reshape(2, 6)
             )
-            centre, scale = boosted._scales[:, f]
+            centre, scale = boosted._centres[f], boosted._scales[f]
             value = (first - second) / (contrast + CONTRAST_FLOOR) ** feature[12] - centre
             expected = 16 + 16 * value / (abs(value) + scale) - 0.5
             assert bins[f, row, column] == pytest.approx(expected, abs=0.52)
 
 
-def test_likeness():
+def test_patch_correlation():
     patches = np.random.default_rng(0).random((2, 12, MAPS, 16), np.float32)
     patches[1] += patches[0]
     inner = patches[:, 1:10, :, 1:6]
     expected = np.corrcoef((inner - inner.mean(axis=(1, 3), keepdims=True)).reshape(2, -1))[0, 1]
-    assert likeness(*patches, 7, 11) == pytest.approx(expected, abs=1e-4)
+    assert patch_correlation(*patches, 7, 11) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_alignments_normal_equations():
@@ -110,27 +131,29 @@ def test_the_alignments_normal_equations():
 
 
 def test_moments():
-    likelihoods = np.random.default_rng(0).random((SPAN, SPAN), np.float32)
+    probabilities = np.random.default_rng(0).random((SPAN, SPAN), np.float32)
     v, u = np.meshgrid((OFFSETS[RIM:-RIM] + 2) / 7, (OFFSETS[RIM:-RIM] - 1) / 9, indexing="ij")
-    weights = (likelihoods + 0.01) * (1 - u**2 - v**2).clip(0) ** 2
+    weights = (probabilities + 0.01) * (1 - u**2 - v**2).clip(0) ** 2
     variances = np.cov(u.ravel(), v.ravel(), aweights=weights.ravel(), ddof=0).diagonal()
     expected = [
         np.log(weights.sum()),
         *(np.average(each, weights=weights) for each in (u, v)),
         *np.log(variances + 1e-3) / 2,
     ]
-    assert moments(likelihoods, 1.0, -2.0, 9.0, 7.0) == pytest.approx(expected, abs=1e-5)
+    assert moments(probabilities, 1.0, -2.0, 9.0, 7.0) == pytest.approx(expected, abs=1e-5)
 
 
 def test_motion_marks_what_moves_against_a_moving_camera():
     scene, thing = texture(340, 440, 1, 9), texture(30, 30, 2, 5)
     before, now = (
-        Snapshot.of(window(pasted(ground, thing, (x, 135, 30, 30)), pose), pose.grid(4, 4, POINTS))
+        GreyWindow.of(
+            window(pasted(ground, thing, (x, 135, 30, 30)), pose), grid_around(pose, 4, 4, POINTS)
+        )
         for ground, x, pose in (
             (scene[20:, 20:], 181, Pose(197, 151, 32, 32, 0.05)),
             (scene[16:, 25:], 187, Pose(200, 150, 33, 32)),
         )
     )
-    moved = motion(before, now)
+    moved = motion_map(before, now)
     assert moved[8:15, 8:15].mean() > 3 * moved[1:5, 1:-1].mean()
-    assert motion(now, now).mean() < 0.1
+    assert motion_map(now, now).mean() < 0.1

@@ -12,19 +12,22 @@ from taylorboost.boosting.losses import choose
 from taylorboost.compute.threads import run_all, thread_count
 from taylorboost.media.images import as_array, to_bgr
 from taylorboost.vision.boxes import Box
-from tracker.single.appearance import Appearance, Sighting
-from tracker.single.classifier import WEIGHTINGS
-from tracker.single.features import POINTS, Pose
+from tracker.single.appearance.classifier import WEIGHTINGS, Method
+from tracker.single.appearance.features import POINTS
+from tracker.single.appearance.model import AppearanceModel, Candidate
 from tracker.single.parameters import Parameters
-from tracker.single.search import Search
-from tracker.single.shape import Shape
+from tracker.single.pose import Pose
+from tracker.single.shape import ShapeEstimator
+from tracker.single.sweep import Sweep
 from tracker.single.visibility import Visibility
 
-_VELOCITY_RATE = 0.4
-_RECENTRE = 3.2
-"""Points from the window's centre, beyond which it looks again: the window fades toward its rim."""
-_LEAST_SIDE, _THINNEST = 8.0, 8.0
-_WINDOWS_FOR_THREADS = 8
+_LEAST_GIVEN_SIDE = 0.01  # pixels; a box with a shorter side has no size
+_LEAST_FIRST_SIDE = 8.0  # pixels; a smaller box is followed with some of its surround
+_LONGEST_FIRST_ASPECT = 8.0  # and so is a box that is longer than this for its width
+_LEAST_SIDE = 4.0  # pixels, to which a followed box may shrink
+_MOST_FRAME_SIDES = 4.0  # a box is at most so many times as long as the frame
+_WARY_EFFORT = 2  # a wary tracker searches as much as one that has been lost for so many frames
+_WINDOWS_FOR_THREADS = 8  # up to so many, threads cost more than they gain
 
 
 class Tracker:
@@ -53,130 +56,152 @@ class Tracker:
         weighting: str = "boosted",
         parameters: Parameters | None = None,
     ) -> None:
-        self._parameters = parameters or Parameters()
         if weighting not in WEIGHTINGS:
             raise ValueError(f"the weighting must be one of {', '.join(WEIGHTINGS)}")
-        self._method = *choose(loss, order, margin), weighting
-        self._threads, self._frame_size = thread_count(threads), (0, 0)
+        self._method = Method(*choose(loss, order, margin), weighting=weighting)
+        self._parameters = parameters or Parameters()
+        self._threads = thread_count(threads)
+        self._frame_size = 0, 0  # until `init`
         self.confidence = 0.0
         """From 0 to 1. It is near 1 when the last box looks as the object usually does."""
 
     def init(self, frame: Any, box: Any) -> None:
         """Start on the object in the box `x, y, w, h`, and forget any earlier one."""
         frame = _as_frame(frame)
-        x, y, width, height = _checked_box(box, frame.shape)
-        # A thin box is followed with some of its surround, and reported without it.
-        least = max(_LEAST_SIDE, max(width, height) / _THINNEST)
-        self._shares = min(width / least, 1), min(height / least, 1)
+        box = _checked_box(box, frame.shape)
+        _, _, width, height = box
+        least_side = max(_LEAST_FIRST_SIDE, max(width, height) / _LONGEST_FIRST_ASPECT)
+        # The shares of the followed box's sides that are reported
+        self._width_share = min(width / least_side, 1)
+        self._height_share = min(height / least_side, 1)
         self._frame_size = frame.shape[1], frame.shape[0]
-        self._pose = self._last_sure = self._pose_of((x, y, width, height))
-        self._appearance = Appearance(frame, self._pose, self._parameters, *self._method)
-        first = self._appearance.look(frame, self._pose)
-        self._settle(self._pose, first)
-        self._shape = Shape(self._appearance, first, self._parameters)
+        self._last_sure_pose = pose = self._pose_of(box)
+        self._model = AppearanceModel(frame, pose, self._parameters, self._method)
+        first = self._model.locate(frame, pose)
+        self._move_to(pose, first)
+        self._shape = ShapeEstimator(self._model, first, self._parameters)
         self._visibility = Visibility(self._parameters)
-        self._peeked: np.ndarray | None = None
-        self._velocity = 0.0, 0.0
+        self._velocity = 0.0, 0.0  # pixels a frame
+        self._sweep: Sweep | None = None
+        self._peeked_frame: np.ndarray | None = None
         self.confidence = 1.0
-        self._search: Search | None = None
 
     def update(self, frame: Any) -> tuple[bool, Box]:
         """Whether the object is in sight, and its box. If it is not, the box is the best guess."""
         frame = self._checked(frame)
-        sighting = self._look_ahead(frame)
-        p, before = self._parameters, self._pose
-        visibility = self._visibility
-        visibility.judge(sighting.cues)
-        if not visibility.is_doubted:
-            self._search = None
-        elif visibility.prefers((elsewhere := self._look_elsewhere(frame)).cues, sighting.cues):
-            sighting, before = elsewhere, elsewhere.pose
-        pose = sighting.pose if visibility.in_sight or sighting.cues.strength > p.guess else before
+        p, visibility, origin = self._parameters, self._visibility, self._pose
+        candidate = self._locate_nearby(frame)
+        visibility.judge(candidate.cues)
+        if visibility.needs_search:
+            elsewhere = self._locate_elsewhere(frame)
+            if visibility.should_jump(elsewhere.cues, candidate.cues):
+                candidate, origin = elsewhere, elsewhere.pose  # a jump is no velocity
+        else:
+            self._sweep = None
+        is_plausible = visibility.in_sight or candidate.cues.short_term > p.least_guess
+        pose = candidate.pose if is_plausible else origin
         vx, vy = self._velocity
         self._velocity = (
-            vx + _VELOCITY_RATE * (pose.x - before.x - vx),
-            vy + _VELOCITY_RATE * (pose.y - before.y - vy),
+            vx + p.velocity_rate * (pose.x - origin.x - vx),
+            vy + p.velocity_rate * (pose.y - origin.y - vy),
         )
         if visibility.may_learn:
-            trust = min(sighting.cues.match, 1.0) ** p.caution
-            pose = self._shape.follow(sighting)
-            self._appearance.learn(sighting, trust)
-        self._settle(pose, sighting)
-        if visibility.may_learn and not visibility.is_doubted:
-            self._last_sure = self._pose
+            pose = self._shape.follow(candidate)
+            self._model.learn(candidate, trust=min(candidate.cues.match, 1.0) ** p.learning_power)
+        self._move_to(pose, candidate)
+        if visibility.may_learn and not visibility.needs_search:
+            self._last_sure_pose = self._pose
         return visibility.in_sight, self._box()
 
     def peek(self, frame: Any, box: Box) -> Box:
         """Where near this box the object lies. Sets `confidence`, and learns nothing."""
-        self._peeked = self._checked(frame)
-        sighting = self._appearance.look(self._peeked, self._pose_of(box))
-        self._settle(sighting.pose, sighting)
+        self._peeked_frame = self._checked(frame)
+        candidate = self._model.locate(self._peeked_frame, self._pose_of(box))
+        self._move_to(candidate.pose, candidate)
         return self._box()
 
     def confirm(self, box: Box) -> None:
         """Learn that in the frame of the last `peek`, the object lay at this box's centre."""
-        if self._peeked is None:
+        if self._peeked_frame is None:
             raise ValueError("call peek(frame, box) before confirm(box)")
-        # Looking again spares each of many trackers from keeping its window.
-        sighting = self._appearance.look(self._peeked, self._pose_of(box))
-        self._appearance.learn(self._appearance.centred(sighting), 1.0)
-        self._peeked = None
+        # Locating it again spares each of many trackers from keeping its window.
+        candidate = self._model.locate(self._peeked_frame, self._pose_of(box))
+        self._model.learn(self._model.centred(candidate), trust=1.0)
+        self._peeked_frame = None
 
     def use_method(self, loss: Any, order: str | None = None) -> None:
         """Go on with another loss and order."""
-        self._method = *choose(loss, order), self._method[2]
-        if any(self._frame_size):
-            self._appearance.classifier.method = self._method[:2]
+        self._method = Method(*choose(loss, order), weighting=self._method.weighting)
+        if self._has_started:
+            self._model.classifier.method = self._method
 
     def score_map(self) -> tuple[np.ndarray, Box]:
         """The score of a box at each point of the last window, and that window's own box."""
-        return self._scores[:POINTS, :POINTS], self._window.scaled(*self._appearance.span).box
+        return self._scores[:POINTS, :POINTS], self._window_pose.scaled(*self._model.span).box
+
+    @property
+    def _has_started(self) -> bool:
+        return self._frame_size != (0, 0)
 
     def _checked(self, frame: Any) -> np.ndarray:
-        if not any(self._frame_size):
+        if not self._has_started:
             raise ValueError("call init(frame, box) before update(frame)")
         frame = _as_frame(frame)
-        if frame.shape[1::-1] != self._frame_size:
-            sizes = "{}×{} to {}×{}".format(*self._frame_size, *frame.shape[1::-1])
-            raise ValueError(f"the frame size changed from {sizes}; call init again")
+        height, width = frame.shape[:2]
+        if (width, height) != self._frame_size:
+            first_width, first_height = self._frame_size
+            raise ValueError(
+                f"the frame size changed from {first_width}×{first_height} to {width}×{height}; "
+                "call init again"
+            )
         return frame
 
     def _pose_of(self, box: Box) -> Pose:
         x, y, width, height = box
         return Pose(
-            x + width / 2, y + height / 2, width / self._shares[0], height / self._shares[1]
+            x + width / 2, y + height / 2, width / self._width_share, height / self._height_share
         )
 
     def _box(self) -> Box:
-        return self._pose.scaled(*self._shares).box
+        return self._pose.scaled(self._width_share, self._height_share).box
 
-    def _settle(self, pose: Pose, sighting: Sighting) -> None:
-        right, bottom = self._frame_size
-        longest = 4.0 * max(right, bottom)
-        width, height = (min(max(side, _LEAST_SIDE / 2), longest) for side in pose[2:4])
-        x, y = min(max(pose.x, 0.0), right), min(max(pose.y, 0.0), bottom)
-        self._pose, self._scores = Pose(x, y, width, height, pose.angle), sighting.window.scores
-        self._window, self._before = sighting.window.pose, sighting.window.snapshot
-        self.confidence = min(sighting.cues.strength, 1.0)
-
-    def _look_ahead(self, frame: np.ndarray) -> Sighting:
-        look = functools.partial(self._appearance.look, frame, before=self._before)
-        (vx, vy), last, momentum = self._velocity, self._pose, self._parameters.momentum
-        sighting = look(Pose(last.x + momentum * vx, last.y + momentum * vy, *last[2:]))
-        return look(sighting.pose) if max(map(abs, sighting.offset)) > _RECENTRE else sighting
-
-    def _look_elsewhere(self, frame: np.ndarray) -> Sighting:
-        look, lost = self._appearance.look, self._visibility.lost_frames
-        if not self._search or lost == 1:
-            self._search = Search(self._appearance.span, self._frame_size)
-        poses = self._search.windows(self._last_sure, max(lost, 2 * self._visibility.is_wary))
-        threads = self._threads if len(poses) > _WINDOWS_FOR_THREADS else 1
-        best = max(
-            run_all(lambda pose: look(frame, pose, False), poses, threads),
-            key=lambda each: each.cues.match if lost else each.cues.support,
+    def _move_to(self, pose: Pose, candidate: Candidate) -> None:
+        """Take the pose, within limits, and keep what the next frame needs of the window."""
+        frame_width, frame_height = self._frame_size
+        longest_side = _MOST_FRAME_SIDES * max(self._frame_size)
+        self._pose = Pose(
+            x=min(max(pose.x, 0.0), frame_width),
+            y=min(max(pose.y, 0.0), frame_height),
+            width=min(max(pose.width, _LEAST_SIDE), longest_side),
+            height=min(max(pose.height, _LEAST_SIDE), longest_side),
+            angle=pose.angle,
         )
-        is_promising = lost or best.cues.support > self._parameters.doubt
-        return look(frame, best.pose, False) if is_promising else best
+        window = candidate.window
+        self._window_pose, self._scores, self._grey = window.pose, window.scores, window.grey
+        self.confidence = min(candidate.cues.short_term, 1.0)
+
+    def _locate_nearby(self, frame: np.ndarray) -> Candidate:
+        p, last, (vx, vy) = self._parameters, self._pose, self._velocity
+        locate = functools.partial(self._model.locate, frame, previous=self._grey)
+        candidate = locate(last.at(last.x + p.momentum * vx, last.y + p.momentum * vy))
+        # The window fades toward its rim, so a box found there is found again from nearer by.
+        if max(abs(candidate.offset.x), abs(candidate.offset.y)) > p.recentre_distance:
+            return locate(candidate.pose)
+        return candidate
+
+    def _locate_elsewhere(self, frame: np.ndarray) -> Candidate:
+        lost_frames = self._visibility.lost_frames
+        if not self._sweep or lost_frames == 1:
+            self._sweep = Sweep(self._model.span, self._frame_size)
+        effort = max(lost_frames, _WARY_EFFORT) if self._visibility.is_wary else lost_frames
+        poses = self._sweep.next_windows(self._last_sure_pose, effort)
+        locate = functools.partial(self._model.locate, frame, is_expected=False)
+        threads = self._threads if len(poses) > _WINDOWS_FOR_THREADS else 1
+        candidates = run_all(locate, poses, threads)
+        if lost_frames:
+            return locate(max(candidates, key=lambda each: each.cues.match).pose)
+        best = max(candidates, key=lambda each: each.cues.long_term)
+        return locate(best.pose) if best.cues.long_term > self._parameters.search_below else best
 
 
 def _as_frame(frame: Any) -> np.ndarray:
@@ -190,11 +215,13 @@ def _checked_box(box: Any, shape: tuple[int, ...]) -> Box:
         x, y, width, height = map(float, box)
     except (TypeError, ValueError):
         raise ValueError(f"a box is four numbers, x, y, w, h, not {box!r}") from None
-    text = f"the box {x:g},{y:g},{width:g},{height:g}"
-    if not (math.isfinite(x + y + width + height) and min(width, height) >= 0.01):
-        raise ValueError(f"{text} has no size")
-    if x >= shape[1] or y >= shape[0] or x + width <= 0 or y + height <= 0:
-        raise ValueError(f"{text} lies outside the frame of {shape[1]}×{shape[0]} pixels")
-    if max(width, height) > 4 * max(shape[:2]):
-        raise ValueError(f"{text} is far larger than the frame of {shape[1]}×{shape[0]} pixels")
+    frame_height, frame_width = shape[:2]
+    this_box = f"the box {x:g},{y:g},{width:g},{height:g}"
+    the_frame = f"the frame of {frame_width}×{frame_height} pixels"
+    if not (math.isfinite(x + y + width + height) and min(width, height) >= _LEAST_GIVEN_SIDE):
+        raise ValueError(f"{this_box} has no size")
+    if x >= frame_width or y >= frame_height or x + width <= 0 or y + height <= 0:
+        raise ValueError(f"{this_box} lies outside {the_frame}")
+    if max(width, height) > _MOST_FRAME_SIDES * max(frame_width, frame_height):
+        raise ValueError(f"{this_box} is far larger than {the_frame}")
     return x, y, width, height

@@ -8,6 +8,7 @@ without padding it.
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,37 +16,48 @@ import numpy as np
 from taylorboost.compute import simd
 from taylorboost.compute.jit import kernel
 from taylorboost.compute.matrices import WIDTH, Floats, multiply_into
-from tracker.single.features import POINTS, SIDE
+from tracker.single.appearance.features import POINTS, SIDE
+
+_ROW_MULTIPLE = 4  # the rows of a matrix that `multiply_into` takes at once
 
 
 class Basis(NamedTuple):
     """Transforms between spectra and maps that are cut to the points around the centre."""
 
     along: Floats
+    """Forward, along each row."""
     down: Floats
+    """Forward, down each column."""
     back_down: Floats
     back_along: Floats
 
 
-def _waves(frequencies: int, points: int, size: int) -> np.ndarray:
-    """`[frequency, point]`, zero at the spare points and at the spare frequency."""
-    index = np.arange(size)
+def _waves(frequencies: int, points: int, multiple: int) -> np.ndarray:
+    """`[frequency, point]`, padded with zeros to a multiple of so many points."""
+    index = np.arange(math.ceil(points / multiple) * multiple)
     frequency = np.arange(frequencies)[:, None]
     waves = np.exp(-2j * np.pi * frequency * (index - points // 2) / POINTS)
-    return waves * (index < points) * (frequency < POINTS)
+    waves[:, points:] = 0
+    waves[POINTS:] = 0  # the spare frequency
+    return waves
 
 
 @functools.cache
 def basis(columns: int, rows: int) -> Basis:
-    """For an odd number of each. The maps are padded to multiples of 4 rows and `WIDTH` columns."""
-    along = _waves(WIDTH, columns, -(-columns // WIDTH) * WIDTH)
-    down = _waves(SIDE, rows, -(-rows // 4) * 4)
+    """For maps with an odd number of each."""
+    along = _waves(WIDTH, columns, multiple=WIDTH)
+    down = _waves(SIDE, rows, multiple=_ROW_MULTIPLE)
     along_parts = np.stack([along.real.T, along.imag.T])
     down_parts = np.block([[down.real, -down.imag], [down.imag, down.real]])
     # Every column frequency but the first also stands for its mirror image.
-    counted = np.where(np.arange(WIDTH) > 0, 2, 1)[:, None] / POINTS**2
-    parts = along_parts, down_parts, down_parts.T, along_parts.swapaxes(1, 2) * counted
-    return Basis(*(np.ascontiguousarray(part, np.float32) for part in parts))
+    shares = np.where(np.arange(WIDTH) > 0, 2, 1)[:, None] / POINTS**2
+    as_floats = functools.partial(np.ascontiguousarray, dtype=np.float32)
+    return Basis(
+        along=as_floats(along_parts),
+        down=as_floats(down_parts),
+        back_down=as_floats(down_parts.T),
+        back_along=as_floats(along_parts.swapaxes(1, 2) * shares),
+    )
 
 
 def empty_spectrum(channels: int) -> Floats:
@@ -54,6 +66,7 @@ def empty_spectrum(channels: int) -> Floats:
 
 @kernel
 def forward(maps: Floats, along: Floats, down: Floats, scratch: Floats, spectrum: Floats) -> None:
+    """From maps to their spectrum."""
     rows, channels, columns = maps.shape
     for part in range(2):
         half = scratch[part * rows * channels * WIDTH :]
@@ -77,6 +90,7 @@ def forward(maps: Floats, along: Floats, down: Floats, scratch: Floats, spectrum
 
 @kernel
 def backward(spectrum: Floats, down: Floats, along: Floats, scratch: Floats, maps: Floats) -> None:
+    """From a spectrum to maps."""
     rows, channels, columns = maps.shape
     half = rows * channels * WIDTH
     multiply_into(

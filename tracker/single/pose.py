@@ -1,0 +1,48 @@
+"""Where an object lies, as the tracker sees it: a box that may be turned."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from taylorboost.vision.boxes import Box
+
+
+class Pose(NamedTuple):
+    """A box by its centre and sides in pixels, turned clockwise by an angle in radians."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    angle: float = 0.0
+
+    def at(self, x: float, y: float) -> Pose:
+        """The same shape, with its centre elsewhere."""
+        return Pose(x, y, self.width, self.height, self.angle)
+
+    def moved(self, across: float, down: float) -> Pose:
+        """Moved along its own sides, by shares of them."""
+        dx, dy = across * self.width, down * self.height
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        return self.at(self.x + cos * dx - sin * dy, self.y + sin * dx + cos * dy)
+
+    def scaled(self, wider: float, taller: float) -> Pose:
+        """With its sides multiplied by these factors."""
+        return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle)
+
+    def turned(self, angle: float) -> Pose:
+        return Pose(self.x, self.y, self.width, self.height, self.angle + angle)
+
+    @property
+    def size(self) -> float:
+        """The root of its area."""
+        return math.sqrt(self.width * self.height)
+
+    @property
+    def box(self) -> Box:
+        """The upright box around the ellipse that it holds."""
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        width = math.hypot(self.width * cos, self.height * sin)
+        height = math.hypot(self.width * sin, self.height * cos)
+        return self.x - width / 2, self.y - height / 2, width, height
