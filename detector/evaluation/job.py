@@ -42,7 +42,7 @@ def pair_classes(known: Sequence[str], labelled: Sequence[str]) -> dict[int, int
     return pairs
 
 
-def _renumbered(scene: Scene, pairs: dict[int, int]) -> Scene:
+def renumbered(scene: Scene, pairs: dict[int, int]) -> Scene:
     """The scene with the detector's class ids, and without the classes that it does not know."""
     kept = np.isin(scene.class_id, [*pairs])
     return dataclasses.replace(
@@ -62,7 +62,7 @@ def try_on(
 ) -> list[Outcome]:
     """All that the detector finds between two heights, matched to the boxes of its classes."""
     pairs = pair_classes(detector.names, dataset.names)
-    scenes = [_renumbered(scene, pairs) for scene in dataset.scenes]
+    scenes = [renumbered(scene, pairs) for scene in dataset.scenes]
     if not any(len(scene.boxes) for scene in scenes):
         raise ValueError(f"no usable box is of {', '.join(detector.names)}")
 

@@ -12,6 +12,7 @@ from scripts.benchmark import (
     stages,
     teaching,
     tracking,
+    training,
 )
 
 cv2.setNumThreads(1)
@@ -20,10 +21,14 @@ pages.main(
     {
         "machine": commands.machine,
         "detectors": detecting.detectors,
+        "everyday": detecting.everyday,
         "thresholds": detecting.defaults,
         "stages": stages.stages,
         "sizes": detecting.sizes,
-        "own": learning.own_objects,
+        "own": training.own_objects,
+        "own-longer": training.longer,
+        "training-speed": training.beside_pytorch,
+        "training-memory": training.many_photos,
         "tracker": tracking.single,
         "gains": tracking.gains,
         "hiding": tracking.hiding,

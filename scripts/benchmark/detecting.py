@@ -16,11 +16,13 @@ import numpy as np
 from detector.annotations import read_dataset
 from detector.annotations.scenes import Scene
 from detector.detector import Detector
-from detector.evaluation.metrics import Curve, match
+from detector.evaluation.job import pair_classes, renumbered
+from detector.evaluation.metrics import Curve, Outcome, match
 from scripts.benchmark import peers
 from scripts.benchmark.clocks import best_time, call_on_each
 from scripts.benchmark.peers import Finder
 from scripts.pages import DOCS, table
+from scripts.recipes.classes import VOC_CLASSES
 from scripts.recipes.data import pictures
 from taylorboost.media.images import Image, as_image, read_image
 from taylorboost.media.plots import figure
@@ -33,13 +35,13 @@ def ours(model: str, threads: int = 1) -> Finder:
     return lambda image: detector.detect(image, threshold=0)
 
 
-def scored(
+def outcomes_of(
     find: Finder,
     scenes: Sequence[Scene],
-    least_iou: float,
+    least_iou: float = 0.5,
     reshape: Callable[[Boxes], Boxes] = np.asarray,
-) -> tuple[Curve, float]:
-    """The curve, and the CPU's milliseconds a picture."""
+) -> tuple[list[Outcome], float]:
+    """Each scene's outcome, and the CPU's milliseconds a picture."""
     find(as_image(scenes[0].source))
     outcomes, seconds = [], 0.0
     for scene in scenes:
@@ -49,7 +51,24 @@ def scored(
         scene = dataclasses.replace(scene, boxes=reshape(scene.boxes))
         found = dataclasses.replace(found, boxes=reshape(found.boxes))
         outcomes.append(match(scene, found, least_iou))
-    return Curve.of(outcomes), 1000 * seconds / len(scenes)
+    return outcomes, 1000 * seconds / len(scenes)
+
+
+def scenes_for(folder: Path, names: Sequence[str]) -> list[Scene]:
+    """A set's test scenes, with their classes numbered as in `names`."""
+    dataset = read_dataset(folder, (), "test")
+    pairs = pair_classes(names, dataset.names)
+    return [renumbered(scene, pairs) for scene in dataset.scenes]
+
+
+def class_aps(outcomes: Sequence[Outcome]) -> dict[int, float]:
+    """The average precision of each class that is labelled."""
+    labelled = np.unique(np.concatenate([outcome.scene.class_id for outcome in outcomes]))
+    return {kind: Curve.of(outcomes, kind).average_precision() for kind in labelled.tolist()}
+
+
+def mean_ap(outcomes: Sequence[Outcome]) -> float:
+    return float(np.mean(list(class_aps(outcomes).values())))
 
 
 def read_mot(clip: Path) -> np.ndarray:
@@ -88,8 +107,10 @@ class Test(NamedTuple):
     def run(self, find: Finder) -> tuple[float, float, Curve]:
         """The figure, the milliseconds a picture, and the curve."""
         reshape = _caltech_shape if self.model == "pedestrian" else np.asarray
-        curve, ms = scored(find, self.scenes, 0.4 if self.model == "face" else 0.5, reshape)
-        figures = curve.recall_at(0.1), curve.average_precision(), curve.log_average_miss_rate()
+        least_iou = 0.4 if self.model == "face" else 0.5
+        outcomes, ms = outcomes_of(find, self.scenes, least_iou, reshape)
+        curve = Curve.of(outcomes)
+        figures = curve.recall_at(0.1), mean_ap(outcomes), curve.log_average_miss_rate()
         return dict(zip(("recall", "AP", "miss rate"), figures))[self.measure], ms, curve
 
 
@@ -109,6 +130,8 @@ def tests(data: Path) -> list[Test]:
             for title, model, name, measure in sets
         ),
         Test("TUD", "pedestrian", _near_people(data), "miss rate"),
+        Test("Romania", "plate", read_dataset(data / "plates/romania").scenes, "recall"),
+        Test("VOC", "everyday", scenes_for(data / "photos/voc/dev", VOC_CLASSES), "AP"),
     ]
 
 
@@ -116,6 +139,8 @@ def _rivals(data: Path, test: Test) -> dict[str, Finder]:
     if test.model == "face":
         yunets = {"YuNet": peers.yunet(data, 1), "YuNet at half size": peers.yunet(data, 0.5)}
         return yunets | {"OpenCV's Haar cascade": peers.haar_cascade()}
+    if test.model == "plate":
+        return {}
     rivals = {"YOLOX-Nano": peers.yolox, "FastestDet": peers.fastestdet}
     hog = {"OpenCV's HOG": peers.hog(50)} if test.title == "Caltech" else {}
     return {name: make(data, test.model) for name, make in rivals.items()} | hog
@@ -139,6 +164,13 @@ def detectors(data: Path) -> str:
                 panel.set(xlim=(1, 1000), ylim=(0, 1))
                 panel.legend(fontsize="small")
     return table(["set", "detector", "figure", "ms a picture", "times ours"], rows)
+
+
+def everyday(data: Path) -> str:
+    scenes = scenes_for(data / "photos/voc/dev", VOC_CLASSES)
+    finders = ours("everyday"), peers.yolox(data, "everyday"), peers.fastestdet(data, "everyday")
+    columns = [class_aps(outcomes_of(find, scenes)[0]).values() for find in finders]
+    return table(["class", "TaylorBoost", "YOLOX-Nano", "FastestDet"], zip(VOC_CLASSES, *columns))
 
 
 def _side_views(data: Path) -> float:

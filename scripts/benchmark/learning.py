@@ -1,4 +1,4 @@
-"""Training: the detector on cells, the estimator on tables, and the recognizer."""
+"""Training the estimator on tables, and the recognizer."""
 
 from __future__ import annotations
 
@@ -13,65 +13,13 @@ from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import train_test_split
 
-from detector.annotations import read_dataset
-from detector.annotations.scenes import Scene
-from detector.detector import Detector
-from detector.evaluation.metrics import Curve, match
 from recognizer.recognizer import Recognizer
-from scripts.benchmark import peers
 from scripts.benchmark.clocks import best_time, call_on_each, python
-from scripts.benchmark.detecting import scored
 from scripts.pages import table
 from scripts.recipes.data import pictures
 from taylorboost import TaylorBoostClassifier
 from taylorboost.compute.threads import thread_count
 from taylorboost.media.images import read_image
-from taylorboost.storage.records import write_lines
-
-
-def _as_table(scenes: list[Scene], label: str, path: Path) -> Path:
-    rows = ((scene.name, *box, label) for scene in scenes for box in scene.boxes.tolist())
-    write_lines(["image,x,y,w,h,label", *(",".join(map(str, row)) for row in rows)], path)
-    return path
-
-
-def own_objects(data: Path) -> str:
-    rows = []
-    with tempfile.TemporaryDirectory() as name:
-        model, own = Path(name, "model.npz"), data / "own"
-        raccoons = read_dataset(own / "raccoons/train").scenes
-        jobs = {
-            each: (own / each / "train", own / each / "test")
-            for each in ("signs", "fruit", "raccoons")
-        }
-        jobs["30 raccoons"] = (
-            _as_table(raccoons[::5], "raccoon", Path(name, "few.csv")),
-            jobs["raccoons"][1],
-        )
-        jobs["cells"] = data / "cells", data / "cells"
-        for title, (source, tests) in jobs.items():
-            usage = python("-m", "detector.train", source, "-o", model)
-            detector = Detector.load(model, 1)
-            scenes = read_dataset(tests, detector.names, "test").scenes
-            outcomes = [match(s, detector.detect(s.source, threshold=0)) for s in scenes]
-            aps = [Curve.of(outcomes, i).average_precision() for i in range(len(detector.names))]
-            ms, theirs = (
-                scored(find, scenes, 0.5)[1] for find in (detector.detect, peers.yolox(data))
-            )
-            notes = detector.models[0].notes
-            pairs = (notes["precision"], notes["recall"]), Curve.of(outcomes).at_threshold(0.5)
-            rows.append(
-                [
-                    *(title, float(np.mean(aps))),
-                    ", ".join(f"{kind} {ap:.2f}" for kind, ap in zip(detector.names, aps)),
-                    *("{:.2f}, {:.2f}".format(*pair) for pair in pairs),
-                    *(usage.seconds, usage.megabytes, ms, theirs / ms),
-                ]
-            )
-    heading = ["set", "mean AP", "by class", "precision and recall, as reported", "as tested"]
-    return table(
-        [*heading, "seconds to train", "MB", "ms a picture", "YOLOX-Nano, times ours"], rows
-    )
 
 
 def _tables() -> dict[str, tuple[Any, Any]]:

@@ -10,18 +10,20 @@ import cv2
 import numpy as np
 
 from detector.detector import Detections
+from scripts.recipes.classes import COCO_CLASSES, VOC_CLASSES
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import around, as_boxes, centres, merge
 
 Finder = Callable[[Image], Detections]
 YUNET = "peers/yunet_s_640_640.onnx"
-_COCO_CLASS = {"pedestrian": 0, "car": 2}
+_SAME_OBJECT = 0.45  # IoU
+_CLASS_DISTANCE = 1e6  # pixels; classes are moved so far apart that their boxes do not meet
 contrib: Any = cv2
 
 
-def _found(middles: Any, sizes: Any, scores: Any) -> Detections:
+def _found(middles: Any, sizes: Any, scores: Any, class_id: Any = 0) -> Detections:
     scores = np.ravel(scores).astype(float)
-    labels, class_id = np.full(len(scores), ""), np.zeros(len(scores), np.int64)
+    labels, class_id = np.full(len(scores), ""), np.zeros(len(scores), np.int64) + class_id
     return Detections(around(middles, sizes), scores, labels, class_id)[np.argsort(-scores)]
 
 
@@ -75,6 +77,17 @@ def hog(min_size: float) -> Finder:
     return find
 
 
+def _coco_classes(model: str) -> list[int]:
+    """COCO's numbers for the classes of one of our models."""
+    names = {"pedestrian": ("person",), "everyday": VOC_CLASSES}.get(model, (model,))
+    return [COCO_CLASSES.index(name) for name in names]
+
+
+def _suppressed(found: Detections) -> Detections:
+    apart = found.boxes + np.outer(found.class_id, (0, _CLASS_DISTANCE, 0, 0))
+    return found[merge(apart, found.scores, _SAME_OBJECT)[0]]
+
+
 def _session(path: Path) -> Any:
     import onnxruntime
 
@@ -85,8 +98,9 @@ def _session(path: Path) -> Any:
 
 
 def yolox(data: Path, model: str = "pedestrian", least_score: float = 0.02) -> Finder:
-    """YOLOX-Nano at 416 pixels, on one thread of ONNX Runtime, for the class of one of ours."""
+    """YOLOX-Nano at 416 pixels, on one thread of ONNX Runtime, for the classes of one of ours."""
     session = _session(data / "peers/yolox_nano.onnx")
+    columns = 5 + np.array(_coco_classes(model))
     cells = np.array([(x, y, s) for s in (8, 16, 32) for y, x in np.ndindex(416 // s, 416 // s)])
 
     def find(image: Image) -> Detections:
@@ -94,27 +108,32 @@ def yolox(data: Path, model: str = "pedestrian", least_score: float = 0.02) -> F
         small = cv2.resize(image, None, fx=zoom, fy=zoom)[:416, :416]
         square[: small.shape[0], : small.shape[1]] = small
         [rows] = session.run(None, {"images": cv2.dnn.blobFromImage(square)})[0]
-        kept = (scores := rows[:, 4] * rows[:, 5 + _COCO_CLASS[model]]) > least_score
-        rows, corners, step = rows[kept], cells[kept, :2], cells[kept, 2:] / zoom
-        found = _found((rows[:, :2] + corners) * step, np.exp(rows[:, 2:4]) * step, scores[kept])
-        return found[merge(found.boxes, found.scores, 0.45)[0]]
+        likely = np.flatnonzero(rows[:, 4] > least_score)
+        scores = rows[likely, 4:5] * rows[likely][:, columns]
+        kept, class_id = np.nonzero(scores > least_score)
+        rows, own = rows[likely[kept]], cells[likely[kept]]
+        step = own[:, 2:] / zoom
+        middles, sizes = (rows[:, :2] + own[:, :2]) * step, np.exp(rows[:, 2:4]) * step
+        return _suppressed(_found(middles, sizes, scores[kept, class_id], class_id))
 
     return find
 
 
 def fastestdet(data: Path, model: str) -> Finder:
     """FastestDet, with the picture stretched to 352 pixels a side."""
-    session, kind = _session(data / "peers/fastestdet.onnx"), _COCO_CLASS[model]
+    session, numbers = _session(data / "peers/fastestdet.onnx"), np.full(len(COCO_CLASSES), -1)
+    numbers[_coco_classes(model)] = range(len(_coco_classes(model)))
     name, cells = session.get_inputs()[0].name, np.array([(x, y) for y, x in np.ndindex(22, 22)])
 
     def find(image: Image) -> Detections:
         [maps] = session.run(None, {name: cv2.dnn.blobFromImage(image, 1 / 255, (352, 352))})
         rows, size = maps.reshape(-1, len(cells)).T, np.array(image.shape[1::-1])
-        scores = rows[:, 0] ** 0.6 * rows[:, 5 + kind] ** 0.4
-        kept = (rows[:, 5:].argmax(axis=1) == kind) & (scores > 0.02)
+        scores = rows[:, 0] ** 0.6 * rows[:, 5:].max(axis=1) ** 0.4
+        class_id = numbers[rows[:, 5:].argmax(axis=1)]
+        kept = (class_id >= 0) & (scores > 0.02)
         middles = (cells + np.tanh(rows[:, 1:3]))[kept] * size / 22
-        found = _found(middles, size / (1 + np.exp(-rows[kept, 3:5])), scores[kept])
-        return found[merge(found.boxes, found.scores, 0.45)[0]]
+        sizes = size / (1 + np.exp(-rows[kept, 3:5]))
+        return _suppressed(_found(middles, sizes, scores[kept], class_id[kept]))
 
     return find
 

@@ -48,7 +48,8 @@ def ablations(model: Model) -> dict[str, Callable[[Image], Detections]]:
 
 
 def stages(data: Path) -> str:
-    chosen, columns = tests(data)[:3], []
+    every, columns = tests(data), []
+    chosen = [*every[:3], *every[-2:]]
     for test in chosen:
         finders = ablations(Model.load(test.model))
         columns.append(["{:.3f}, {:.1f} ms".format(*test.run(find)) for find in finders.values()])
