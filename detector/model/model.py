@@ -103,7 +103,6 @@ class Model:
         variant = (
             name.lower() if isinstance(name, str) and name.lower() in VARIANTS_OF_BASE else None
         )
-        variant = variant if path.stem == BASE else None
         return modelfile.load(path, "detector", functools.partial(_build, variant=variant))
 
 
@@ -111,7 +110,7 @@ def model_path(name: PathLike) -> Path:
     if not isinstance(name, str) and not hasattr(name, "__fspath__"):
         raise ValueError(f"a model is a name or a path, not {type(name).__name__}")
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.npz"))}
-    shipped = dict.fromkeys(VARIANTS_OF_BASE, SHIPPED / f"{BASE}.npz") | shipped
+    shipped |= dict.fromkeys(VARIANTS_OF_BASE, SHIPPED / f"{BASE}.npz")
     if isinstance(name, str) and name.lower() in shipped:
         return shipped[name.lower()]
     if not Path(name).exists():

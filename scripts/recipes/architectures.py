@@ -144,10 +144,17 @@ def crop_network(outputs: int) -> Network:
     return _with_verdict(builder, wide, outputs)
 
 
-def small_scanning_network(outputs: int) -> tuple[Network, int]:
-    """With the strides 8 and 16, for small objects. Also returns how many layers are pretrained."""
+def _shortened(network: Network, blocks: int) -> tuple[Builder, list[int]]:
+    """A base network's layers up to so many blocks at the stride 16, and the stages' last maps."""
     builder = Builder()
-    _, fine, middle = _backbone(builder, _imagenet_weights(), depths=(2, 2, 4))
+    ends = _backbone(builder, _imagenet_weights(), depths=(*_BLOCKS[:2], blocks))
+    builder.layers = list(network.layers[: ends[-1]])
+    return builder, ends
+
+
+def small_scanning_network(base: Network, outputs: int) -> tuple[Network, int]:
+    """With the strides 8 and 16, for small objects. Also returns how many layers are `base`'s."""
+    builder, (_, fine, middle) = _shortened(base, blocks=4)
     pretrained = len(builder.layers)
     middle = builder.random(builder.random(middle, 96), 64, 3)
     from_above = builder.random(middle, 64, relu=False)
@@ -160,8 +167,7 @@ def small_scanning_network(outputs: int) -> tuple[Network, int]:
     return Network(tuple(builder.layers), named), pretrained
 
 
-def small_crop_network(outputs: int) -> tuple[Network, int]:
-    """For crops of `SMALL_CROP_SIDE` pixels. Also returns how many layers are pretrained."""
-    builder = Builder()
-    *_, last = _backbone(builder, _imagenet_weights(), depths=(2, 2, 6))
+def small_crop_network(base: Network, outputs: int) -> tuple[Network, int]:
+    """For crops of `SMALL_CROP_SIDE` pixels. Also returns how many layers are `base`'s."""
+    builder, (*_, last) = _shortened(base, blocks=6)
     return _with_verdict(builder, builder.random(last, 384), outputs), last

@@ -23,8 +23,8 @@ from taylorboost.network.training.loop import Example
 
 MIN_SIZE = 24  # pixels
 GEOMETRY = Geometry(least_height=13.2, detail=32, largest=120, crops=12, same_object=0.4)
-_MOSAICS = 1_200_000
-_CROPS = 2_400_000
+_MOSAICS = 800_000
+_CROPS = 1_500_000
 _VARIATION = Variation(
     tilt=6, leaning=0.12, cut_off=0.1, warp=0.05, blur=0.7, light=0.3, jpeg=0.15, grey_objects=0.2
 )

@@ -14,7 +14,7 @@ from detector.inference.learned.crops import CropNetwork
 from detector.inference.learned.maps import EDGES, FIRST_CLASS
 from detector.model import Model
 from detector.training.augment import Variation
-from detector.training.learned.heads import with_classes
+from detector.training.learned.heads import starting_model, with_classes
 from detector.training.learned.phases import Plan, train_cascade
 from detector.training.learned.photos import Photo, keep_scenes
 from detector.training.learned.sources import CropSource
@@ -32,7 +32,7 @@ _SCANNING = TrainingConfig(
     rate=0.006,
     passes=12,
     pictures=4,
-    frozen_stride=0,
+    frozen_stride=4,
     first_layer_rate=0.5,
     falling_share=0.7,
 )
@@ -41,7 +41,7 @@ _CROPPING = TrainingConfig(
     rate=0.005,
     passes=4,
     pictures=32,
-    frozen_stride=0,
+    frozen_stride=4,
     first_layer_rate=0.5,
     falling_share=0.7,
 )
@@ -63,10 +63,12 @@ class SmallRecipe(NamedTuple):
 
 
 def _plan(recipe: SmallRecipe, photos: Sequence[Photo], effort: float) -> Plan:
-    network, pretrained = architectures.small_scanning_network(FIRST_CLASS)
+    base = starting_model(None).learned
+    assert base is not None and base.crop_network is not None
+    network, pretrained = architectures.small_scanning_network(base.network, FIRST_CLASS)
     network = standardised(network, pretrained, recipe.mosaics(photos))
     side = architectures.SMALL_CROP_SIDE
-    crop_network, pretrained = architectures.small_crop_network(EDGES)
+    crop_network, pretrained = architectures.small_crop_network(base.crop_network.network, EDGES)
     crop_network = standardised(
         crop_network, pretrained, CropSource(photos, [], 1, side, recipe.variation)
     )
