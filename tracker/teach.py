@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backgrounds", metavar="FOLDER", help="pictures without the object, or a list of them"
     )
-    parser.add_argument("--effort", type=float, metavar="X", help="as in detector.train; here 0.5")
+    parser.add_argument("--effort", type=float, metavar="X", help="as in detector.train; here 0.3")
     cli.add_trust(parser)
     cli.add_threads(parser)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from detector.detector import MIN_SIZE_LIMIT, SIZE_TOLERANCE, Detector
 from detector.hiding.heads import backed_by_heads, find_people, heads_to_check
 from detector.hiding.suspects import SUREST, Findings, Hints, Suspects
+from detector.model import Model
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, clipped
 
@@ -66,15 +69,30 @@ class Search:
     def find(self, image: Image, pixel_aspect: float = 1.0) -> Findings:
         """A frame of a video is searched exactly as a photo is."""
         sized = self._detector.for_picture(image.shape[1] * pixel_aspect, image.shape[0])
+        min_size, max_size, _ = self._limits
+        groups = collections.defaultdict(list)
+        for model, sizes in zip(sized.models, sized.size_ranges(min_size, max_size)):
+            groups[_search_key(model, *sizes)].append(model)
         searches = (
-            _ModelSearch(Detector([model], sized.threads), *self._limits) for model in sized.models
+            _GroupSearch(Detector(models, sized.threads), *self._limits)
+            for models in groups.values()
         )
         parts = [each.find(image, pixel_aspect) for each in searches]
         to_hide = Suspects.of([part.to_hide for part in parts])
         return Findings(to_hide, [hints for part in parts for hints in part.hints])
 
 
-class _ModelSearch:
+def _search_key(model: Model, least: float, most: float) -> Hashable:
+    """Models with equal keys need the same views, and one pass of a network over each."""
+    if not (cascade := model.learned):
+        return id(model)
+    zoom = round(cascade.geometry.least_height / model.min_size, 6)
+    return cascade.network.checksum, zoom, least / model.min_size, most, model.threshold
+
+
+class _GroupSearch:
+    """For models with one `_search_key`. Heights are for the one with the smallest `min_size`."""
+
     def __init__(
         self,
         detector: Detector,
@@ -82,8 +100,8 @@ class _ModelSearch:
         max_size: float | None,
         threshold: float | None,
     ) -> None:
-        [model] = detector.models
-        [(self._least, self._most)] = detector.size_ranges(min_size, max_size)
+        model = min(detector.models, key=lambda each: each.min_size)
+        self._least, self._most = min(detector.size_ranges(min_size, max_size))
         self._detector, self._own_least = detector, model.min_size
         self._threshold = _log_odds(model.threshold if threshold is None else threshold)
 
@@ -144,7 +162,11 @@ class _ModelSearch:
             zoom = min(zoom, math.sqrt(_MOST_SLANTED / (height * width)))
         shown, back = _shown(image, zoom, pixel_aspect, view)
         most = None if math.isinf(self._most) else max(self._most * zoom, least)
-        found = self._detector.detect(shown, least, most, threshold=0.0)
+        models = [
+            dataclasses.replace(model, min_size=least * (model.min_size / self._own_least))
+            for model in self._detector.models
+        ]
+        found = Detector(models, self._detector.threads).detect(shown, None, most, threshold=0.0)
         # A turned box is taken for an ellipse, since its corners hold little of the object.
         sides = np.sqrt(found.boxes[:, 2:] ** 2 @ back[:, :2].T ** 2)
         boxes = around(centres(found.boxes) @ back[:, :2].T + back[:, 2], sides)

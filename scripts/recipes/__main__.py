@@ -1,6 +1,6 @@
-"""Train a shipped model: python -m scripts.recipes face|plate|everyday DATA
+"""Train a shipped model: python -m scripts.recipes face|plate|everyday|base DATA
 
-A stopped recipe goes on from its checkpoint.
+`face` and `plate` go on from their checkpoints when they were stopped.
 """
 
 from __future__ import annotations
@@ -15,11 +15,12 @@ from taylorboost.compute.blas import single_threaded
 from taylorboost.compute.threads import thread_count
 from taylorboost.jobs import cli
 from taylorboost.jobs.progress import progress
+from taylorboost.network.base import BASE
 from taylorboost.storage.modelfile import SHIPPED
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", choices=["face", "plate", "everyday"])
+    parser.add_argument("model", choices=["face", "plate", "everyday", "base"])
     parser.add_argument("data", type=Path, help="the data folder that docs/data.md describes")
     parser.add_argument("-o", "--output", type=Path, help="in place of the shipped file")
     parser.add_argument("--work", type=Path, default=Path("out/recipes"), help="for checkpoints")
@@ -29,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     recipe = importlib.import_module(f"scripts.recipes.{args.model}")
-    output, threads = args.output or SHIPPED / f"{args.model}.npz", thread_count(args.threads)
+    name = BASE if args.model == "base" else args.model
+    output, threads = args.output or SHIPPED / f"{name}.npz", thread_count(args.threads)
     args.work.mkdir(parents=True, exist_ok=True)
     with (
         single_threaded(),

@@ -12,7 +12,7 @@ import numpy as np
 from detector.annotations.scenes import Scene
 from scripts.recipes import data
 from scripts.recipes.classes import COCO_CLASSES, VOC_CLASSES
-from scripts.recipes.teacher import TaughtLabel
+from scripts.recipes.teacher import TaughtLabel, teacher_labels
 from taylorboost.media.images import image_size
 from taylorboost.vision.boxes import as_boxes, iou
 
@@ -41,6 +41,9 @@ _SURE = 0.5  # the certainty from which a teacher's label is an object...
 _DOUBTFUL = 0.1  # ...and that from which its region is ignored
 _SAME_OBJECT = 0.7  # IoU
 
+OwnLabel = tuple[list[float], int]
+"""A box and its class."""
+
 
 def is_held_out(path: Path) -> bool:
     """Whether a labelled photo is kept from the networks, for the boosted stages to learn from."""
@@ -57,7 +60,7 @@ def photo_paths(folder: Path) -> dict[str, list[Path]]:
     return paths
 
 
-def own_labels(folder: Path) -> dict[Path, list[tuple[list[float], int]]]:
+def own_labels(folder: Path) -> dict[Path, list[OwnLabel]]:
     """Each photo's boxes and classes, in a set's own table."""
     labels = defaultdict(list)
     if (folder / "boxes.csv").exists():
@@ -68,13 +71,13 @@ def own_labels(folder: Path) -> dict[Path, list[tuple[list[float], int]]]:
     return labels
 
 
-def scene_of(
-    path: Path, own: Sequence[tuple[list[float], int]], taught: Sequence[TaughtLabel],
+def _scene_of(
+    path: Path, own: Sequence[OwnLabel], taught: Sequence[TaughtLabel],
     labelled_classes: Sequence[str],
 ) -> Scene:  # fmt: skip
     """A set's own labels overrule the teacher's. Of the teacher's duplicates the surest stays."""
     size, objects = np.array(image_size(path)), list(own)
-    ignored: list[tuple[list[float], int]] = []
+    ignored: list[OwnLabel] = []
     for label in sorted(taught, key=lambda label: -label.certainty):
         if label.name in labelled_classes or label.certainty < _DOUBTFUL:
             continue
@@ -94,3 +97,16 @@ def scene_of(
         class_id=np.array([kind for _, kind in objects], np.int64),
         ignored_class_id=tuple(kind for _, kind in ignored),
     )
+
+
+def held_out_scenes(folder: Path, cache: Path) -> dict[str, list[Scene]]:
+    """Those of each labelled set. The file `cache` keeps the teacher's labels."""
+    paths = {
+        name: list(filter(is_held_out, data.pictures(folder / name))) for name in LABELLED_SETS
+    }
+    taught = teacher_labels([path for own in paths.values() for path in own], folder, cache)
+    scenes = {}
+    for name, classes in LABELLED_SETS.items():
+        own = own_labels(folder / name)
+        scenes[name] = [_scene_of(p, own.get(p, []), taught[p], classes) for p in paths[name]]
+    return scenes

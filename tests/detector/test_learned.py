@@ -82,7 +82,8 @@ def test_the_cells_of_every_stride_of_a_level_vote(maps):
     weights = (np.exp(2 * logits.max(axis=1)) * iou(boxes, box) ** 4)[agrees]
     assert agrees[:9].any() and agrees[9:].any() and not agrees.all()
     assert voted[0] == pytest.approx(np.average(boxes[agrees], 0, weights), abs=0.02)
-    assert peaks[0] == pytest.approx(logits[agrees].max(axis=0))
+    discounted = logits - 10 * (0.8 - iou(boxes, box)).clip(0)[:, None]
+    assert peaks[0] == pytest.approx(discounted[agrees].max(axis=0).clip(-9), abs=1e-4)
     assert support[0] == pytest.approx(weights.sum(), abs=1e-4)
 
 

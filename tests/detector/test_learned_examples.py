@@ -160,7 +160,7 @@ def test_a_share_of_each_class_is_held_out_from_the_photos_that_are_new():
         square_photo()._replace(labels=labels_of([0, 0, 9, 9], [i % 10 == 0])) for i in range(200)
     ]
     is_unseen = np.arange(200) >= 100
-    split = split_photos(photos, np.arange(200), 2, 0.2, is_unseen)
+    split = split_photos(photos, np.arange(200), 2, 0.2, is_unseen, np.zeros(200, bool))
     assert min(split.held_out) >= 100 and not set(split.held_out) & set(split.training)
     assert (len(split.held_out), sum(index % 10 == 0 for index in split.held_out)) == (40, 4)
     assert sum(split.folds.values()) == 20

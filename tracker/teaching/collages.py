@@ -13,6 +13,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from detector.training.folders import MADE_UP
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, pixels_under
 from tracker.teaching.lesson import Example
@@ -77,9 +78,9 @@ def _paste(canvas: Image, example: Example, rng: np.random.Generator) -> Boxes:
     return placed[None]
 
 
-def collages(examples: Sequence[Example], count: int) -> list[Example]:
+def collages(examples: Sequence[Example], count: int, seed: int = 0) -> list[Example]:
     """Every other one shows the object, at times partly covered."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     few = examples[:: len(examples) // 12 + 1]
     scenes = [_without_objects(each) for each in few]
     objects = [each.image[pixels_under(box)] for each in examples for box in each.boxes]
@@ -110,5 +111,5 @@ def collages(examples: Sequence[Example], count: int) -> list[Example]:
             if rng.random() < 0.4:
                 _lay(canvas[pixels_under(boxes[0])], scene, boxes[0, 2:] * 0.55, rng)
         blurred = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.3, 1))
-        pictures.append(Example(f"made-up/{number}", np.asarray(blurred, np.uint8), boxes))
+        pictures.append(Example(f"{MADE_UP}/{number}", np.asarray(blurred, np.uint8), boxes))
     return pictures

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from detector.detector import Detector
 from detector.training.augment import Variation
+from detector.training.folders import KEPT_BACK
 from detector.training.job import beside_model, check_model_output, train_detector
 from detector.training.settings import LEAST_OBJECTS, Settings
 from taylorboost.jobs.cli import PlacedBox
@@ -25,9 +27,11 @@ from tracker.teaching.lookalikes import with_lookalikes
 
 log = logging.getLogger(__name__)
 
-EFFORT = 0.5
+EFFORT = 0.3
 """One object varies less than a whole class does."""
-_COLLAGES, _VARIATION = 120, Variation(tilt=12, warp=0.08)
+_COLLAGES = 120
+_KEPT_BACK_SHARE = 0.3  # of each clip's frames, at its end, and of the collages
+_VARIATION = Variation(tilt=12, warp=0.08)
 
 
 def teach(
@@ -86,8 +90,8 @@ def learn(
     options["min_size"] = max(0.7 * least_height, 8)
     log.info("Looking for other objects of the kind")
     examples = with_lookalikes(examples, options)
-    folder, made_up = _folder(output), collages(examples, _COLLAGES)
-    write_labels(folder, [*examples, *made_up], label or Path(output).stem)
+    folder = _folder(output)
+    write_labels(folder, _data_set(examples), label or Path(output).stem)
     write_image(beside_model(output, REVIEW_SUFFIX), sheet_of(examples), signed=True)
     if lookalikes := sum(len(each.ignored) for each in examples):
         log.info("%d places look like the object too, and are ignored", lookalikes)
@@ -96,6 +100,22 @@ def learn(
         *(len(examples), beside_model(output, REVIEW_SUFFIX), folder / BOXES_FILE),
     )
     return train_detector(folder / BOXES_FILE, output, **options)
+
+
+def _data_set(examples: Sequence[Example]) -> list[Example]:
+    """The frames and their collages. No collage shows a frame from the other side of the split."""
+    earlier: list[Example] = []
+    later: list[Example] = []
+    for _, group in itertools.groupby(examples, lambda each: each.name.rpartition("-")[0]):
+        frames = list(group)
+        cut = round((1 - _KEPT_BACK_SHARE) * len(frames))
+        earlier += frames[:cut]
+        later += [each._replace(name=PurePath(each.name).name) for each in frames[cut:]]
+    count = round(_KEPT_BACK_SHARE * _COLLAGES)
+    if later:
+        later += collages(later, count, seed=1)
+    kept_back = [each._replace(name=f"{KEPT_BACK}/{each.name}") for each in later]
+    return [*earlier, *collages(earlier, _COLLAGES - count), *kept_back]
 
 
 def _folder(output: PathLike) -> Path:

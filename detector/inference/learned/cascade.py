@@ -9,7 +9,6 @@ Saberian and Vasconcelos's CompACT (ICCV 2015). The verifier gives the score.
 from __future__ import annotations
 
 import functools
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,6 +44,7 @@ _LEAST_CANDIDATES = 100
 _FAINTEST_CROP = -2.6  # log-odds below which a crop could hardly lift a candidate
 _SURE = 1.2  # log-odds from which a candidate needs no crop...
 _CLEAR_LEAD = 3.0  # ...if they lead those of its next class by this much
+_CROP_GROWTH = 0.7  # a power of the picture's area; twice the picture has not twice the objects
 _FAINTEST_RIVAL = -3.0  # log-odds from which a box's second class is a candidate too
 _CROP_LOGIT_SCALE = 0.4  # the scanning network's focal loss keeps its log-odds this much smaller
 _CLASS_DISTANCE = 1e7  # pixels; classes are moved so far apart that their boxes do not meet
@@ -189,7 +189,8 @@ class LearnedCascade:
         is_sure = best > _SURE
         if len(self.classes) > 1:
             is_sure &= best - ranked[:, -2] > _CLEAR_LEAD
-        most = math.ceil(self.geometry.crops * max(len(maps.cells) / _USUAL_CELLS, 1))
+        photos = max(len(maps.cells) / _USUAL_CELLS, 1)
+        most = round(self.geometry.crops * photos**_CROP_GROWTH)
         return np.flatnonzero((best > _FAINTEST_CROP) & ~is_sure)[:most]
 
     def _crop(self, octaves: Octaves, maps: Maps, found: _Proposals, threads: int) -> _CropResults:

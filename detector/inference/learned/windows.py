@@ -37,6 +37,8 @@ _SIDE = BOX_WINDOW.columns
 _CORE = BOX_WINDOW.width
 _PITCH = table_pitch(_SIDE)
 _AGREEMENT = 0.4  # the IoU from which a cell's box is of the same object
+_FULL_AGREEMENT = 0.8  # below this IoU, a cell's log-odds count for less...
+_DISCOUNT = 10.0  # ...by so much for each unit of IoU, so that a loose box gets no borrowed score
 _POLLED = 0.25  # of a box's size: how far from its centre cells have a vote
 _MOST_CELLS_ACROSS = 12  # a map on which a box is larger did not learn to find it
 _LAYOUT_COLUMNS = 4
@@ -155,7 +157,7 @@ def vote(
     They are those of its map `which`, and of the other maps of that level that suit its size.
     `voted` becomes the mean of their boxes, weighted by the squared odds and by their agreement.
     `support` becomes the sum of those weights. `peaks[box, class]` starts low and becomes their
-    highest log-odds.
+    highest log-odds, each discounted by its disagreement.
     """
     for i in range(len(which)):
         box, mass = box_at(boxes, i), 1e-5
@@ -179,11 +181,12 @@ def vote(
                     if overlap < _AGREEMENT:
                         continue
                     best = LEAST_LOGIT
+                    discount = _DISCOUNT * clamp(_FULL_AGREEMENT - overlap, 0.0, 1.0)
                     for kind in range(len(classes)):
                         logit = _channel(cells, at + simd.item(classes, kind))
                         best = logit if logit > best else best
-                        if logit > simd.item(peaks, i * len(classes) + kind):
-                            peaks[i, kind] = logit
+                        if logit - discount > simd.item(peaks, i * len(classes) + kind):
+                            peaks[i, kind] = logit - discount
                     weight = math.exp(2 * best) * (overlap * overlap) * (overlap * overlap)
                     mass += weight
                     mean += (simd.of(own) - mean) * (weight / mass)

@@ -21,6 +21,8 @@ from taylorboost.vision.boxes import area
 
 _PICTURE_PIXELS = 160_000  # what the network sees of a usual picture, unless its objects are tiny
 _SMALL_OBJECT = 11  # pixels; the network sees three quarters of every class at least this large
+_COSTLY_PIXELS = 1_200_000  # it sees no more of a usual picture than this...
+_TINY_OBJECT = 8  # pixels; ...unless those objects would then be smaller than this
 _USUAL_OBJECT = 120  # pixels; it sees the usual object no larger than this
 _LARGEST_ZOOM = 2.0  # unless the objects are tiny
 _KEPT_DETAIL = 1.5  # photos are kept this much larger than the network sees them, if they are
@@ -28,9 +30,9 @@ _LARGEST_KEPT = 600  # pixels; a photo with only larger objects is kept as a coa
 _VARIED_PICTURES = 0.08  # the least standard deviation of the logarithm of the pictures' sides...
 _GROWS_WITH_PICTURE = 0.5  # ...and the least slope of the objects' on it, for sizes to be relative
 
-_MOSAICS = 19_000  # at an effort of 1, for a set with `_FULL_OBJECTS` or more
-_CROPS = 24_000
-_STAGE_PIXELS = 1.3e8  # of the network's, in the held-out pictures and their variants
+_MOSAICS = 11_000  # at an effort of 1, for a set with `_FULL_OBJECTS` or more
+_CROPS = 36_000
+_STAGE_PIXELS = 1.5e8  # of the network's, in the held-out pictures and their variants
 _FULL_OBJECTS = 450
 _LEAST_WORK = 0.25
 _HELD_OUT_OBJECTS = 150  # wanted, within the next two shares of all
@@ -78,7 +80,9 @@ def choose_sizes(scenes: Sequence[Scene], sides: NDArray[np.float64], settings: 
         _USUAL_OBJECT / float(np.median(sizes)),
         _LARGEST_ZOOM,
     )
-    zoom = max(affordable, _SMALL_OBJECT / smallest_class(scenes, sizes, 0.25))
+    small = smallest_class(scenes, sizes, 0.25)
+    wanted = min(_SMALL_OBJECT / small, math.sqrt(_COSTLY_PIXELS) / usual_side)
+    zoom = max(affordable, wanted, _TINY_OBJECT / small)
     least = max(least, 1 / zoom)
     scale = min(_KEPT_DETAIL * zoom, 1)
     scales = growth * scale

@@ -35,7 +35,7 @@ CROP_BOX_WEIGHT = 4.0
 CROP_MISS = 0.3  # the IoU up to which a crop's box is simply wrong...
 CROP_HIT = 0.7  # ...and that from which it is simply right
 _NEGLIGIBLE_LOGIT = -4.5  # below it a wrong class costs next to nothing, so it is passed over
-_LEAST_OVERLAP = 0.01  # added to each IoU, so that an object that no cell finds yet still gets some
+LEAST_OVERLAP = 0.01  # added to each IoU, so that an object that no cell finds yet still gets some
 _WEIGHT_A_PICTURE = 0.5  # keeps a batch with few objects from making a large step
 
 
@@ -127,7 +127,7 @@ class ScanningObjective:
             np.hstack([self._centres[cells] - distances[:, :2], sides]), labels.boxes[objects]
         )
         scores = _chances(outputs[cells, FIRST_CLASS + labels.class_id[objects]].astype(float))
-        fitness = scores**SCORE_POWER * (overlaps + _LEAST_OVERLAP) ** OVERLAP_POWER + 1e-300
+        fitness = scores**SCORE_POWER * (overlaps + LEAST_OVERLAP) ** OVERLAP_POWER + 1e-300
         ranked = np.lexsort((-fitness, objects))
         taken = ranked[np.arange(len(ranked)) - objects.searchsorted(objects) < CELLS_AN_OBJECT]
         # A cell that two objects want goes to the one that it fits better.

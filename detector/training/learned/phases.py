@@ -34,9 +34,9 @@ from taylorboost.vision.boxes import Boxes
 
 _HELD_OUT_REPEATS = 2  # in the second phase they are drawn this much more often, to catch up
 _CHECKED_PIXELS = 0.2  # of the training photos on which the fit is measured, in the stages' pixels
-_SCANNING_TIME = 0.75  # shares of the time, for the progress bar
-_CROP_TIME = 0.15
-_STAGES_TIME = 0.1
+_SCANNING_TIME = 0.65  # shares of the time, for the progress bar
+_CROP_TIME = 0.27
+_STAGES_TIME = 0.08
 
 
 @dataclass(frozen=True)

@@ -43,15 +43,20 @@ def _halves(photo: Photo) -> tuple[Photo, Photo]:
 
 def split_photos(
     photos: Sequence[Photo], group_of: NDArray[np.int64], classes: int, share: float,
-    is_unseen: NDArray[np.bool_],
+    is_unseen: NDArray[np.bool_], is_kept_back: NDArray[np.bool_],
 ) -> Split:  # fmt: skip
-    """About this share of each class is held out: from the unseen photos, if they are enough."""
+    """About this share of each class is held out: from the unseen photos, if they are enough.
+
+    Where the data has kept back some of the labelled photos itself, it is those.
+    """
     counts = np.array(
         [np.bincount(p.labels.class_id[~p.labels.is_ignored], minlength=classes) for p in photos]
     )
     unseen_shares = counts[is_unseen].sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
     is_held = np.zeros(len(photos), bool)
-    if unseen_shares.min() >= share:
+    if counts[is_kept_back].any() and counts[~is_kept_back].any():
+        is_held = is_kept_back
+    elif unseen_shares.min() >= share:
         own_share = min(share / unseen_shares.mean(), 0.5)
         is_held[is_unseen] = groups.divide(group_of[is_unseen], counts[is_unseen], own_share)
     else:

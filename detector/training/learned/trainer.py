@@ -14,7 +14,7 @@ import numpy as np
 from detector.annotations.scenes import Scene
 from detector.evaluation.metrics import Outcome
 from detector.model import Model
-from detector.training import groups
+from detector.training import folders, groups
 from detector.training.augment import Variation
 from detector.training.checkpoint import Checkpoint
 from detector.training.learned import choices, heads, split
@@ -33,14 +33,14 @@ log = logging.getLogger(__name__)
 
 SCANNING = TrainingConfig(
     examples=0,
-    rate=0.01,
+    rate=0.006,
     passes=8,
     pictures=2,
     frozen_stride=4,
     first_layer_rate=0.3,
-    output_rate=3.0,
+    output_rate=5.0,
 )
-CROPS = TrainingConfig(examples=0, rate=0.005, passes=8, pictures=8, frozen_stride=8)
+CROPS = TrainingConfig(examples=0, rate=0.006, passes=8, pictures=8, frozen_stride=8)
 _PROPOSAL_PIXELS = 0.5  # as a share of the stages' pixels
 
 
@@ -117,8 +117,9 @@ def train_learned(
             kept = keep_scenes(scenes, sizes.scales, spool, threads, bar.update)
         variation = choices.choose_variation(settings.variation, kept.photos, len(names))
         group_of = _groups_of(kept, scenes)
+        is_kept_back = np.array([folders.is_kept_back(scene) for scene in scenes])
         parts = split.split_photos(
-            kept.photos, group_of, len(names), work.held_out_share, is_unseen
+            kept.photos, group_of, len(names), work.held_out_share, is_unseen, is_kept_back
         )
         turns = [
             text
@@ -134,6 +135,9 @@ def train_learned(
             cascade, outcomes, fit = train_cascade(
                 plan, parts, settings, checkpoint, threads, bar.update
             )
+    outcomes = {
+        i: each for i, each in outcomes.items() if not folders.is_made_up(scenes[i])
+    } or outcomes
     notes = {
         "pictures": sorted({*keys, *start.notes.get("pictures", [])}),
         "held_out_were_seen": not is_unseen[list(outcomes)].all(),
