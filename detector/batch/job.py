@@ -13,7 +13,6 @@ from detector.batch.options import DetectionOptions
 from detector.detector import Detections, Detector
 from detector.hiding.copies import hidden_video, write_hidden_pages
 from detector.hiding.review import DOUBT_KEY
-from detector.hiding.search import Search
 from detector.hiding.suspects import Findings
 from detector.stretching import detect_as_shown
 from taylorboost.compute.threads import side_by_side, stream
@@ -87,7 +86,7 @@ class DetectionJob:
             if self.window:
                 self.window.present(_drawn(page, found).image, page.seconds or None)
         if task.hiding:
-            search, pages = Search(detector, *self.options.limits), [page for page, _ in marked]
+            search, pages = self.options.search(detector), [page for page, _ in marked]
             doubts = write_hidden_pages(task.path, pages, search, task.hiding, self.options.hide)
             records = [record | {DOUBT_KEY: doubt} for record, doubt in zip(records, doubts)]
         if task.drawn:
@@ -102,14 +101,14 @@ class DetectionJob:
         first = next(frames := clip.with_progress())
         at_once = side_by_side(first.image.size // 3, self.detector.threads)
         detector = self.detector.shared_between(at_once)
-        search = Search(detector, *options.limits)
+        search = options.search(detector) if task.hiding else None
 
         def detect(frame: Frame) -> tuple[Frame, Detections, Findings | None]:
             found = detect_as_shown(detector, frame.image, clip.pixel_aspect, *options.limits)
             return (
                 frame,
                 found,
-                search.find(frame.image, clip.pixel_aspect) if task.hiding else None,
+                search.find(frame.image, clip.pixel_aspect) if search else None,
             )
 
         with (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import math
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
@@ -80,6 +81,15 @@ class Search:
         parts = [each.find(image, pixel_aspect) for each in searches]
         to_hide = Suspects.of([part.to_hide for part in parts])
         return Findings(to_hide, [hints for part in parts for hints in part.hints])
+
+
+@functools.cache
+def _plate_model() -> Model:
+    return Model.load("plate")
+
+
+def with_plates(detector: Detector) -> Detector:
+    return Detector([*detector.models, _plate_model()], detector.threads)
 
 
 def _search_key(model: Model, least: float, most: float) -> Hashable:

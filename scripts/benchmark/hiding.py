@@ -13,7 +13,7 @@ from detector.annotations.scenes import Scene
 from detector.detector import Detector
 from detector.hiding.cover import LOOK_BACK, Cover, Covered
 from detector.hiding.doubts import ranked_places
-from detector.hiding.search import Search
+from detector.hiding.search import Search, with_plates
 from scripts.benchmark import crowds, peers
 from scripts.pages import table
 from taylorboost.media.images import Image, as_image
@@ -127,7 +127,7 @@ def doubtful_lists(search: Search, data: Path) -> str:
 
 
 def blurring(data: Path) -> str:
-    search = Search(Detector.load("face", 1))
+    search = Search(with_plates(Detector.load("face", 1)))
     rows = [photos(search, data / "faces" / name) for name in ("dev", "wild-dev")]
     rows += [video(search, data / "tracking/single" / name) for name in FACE_CLIPS]
     heading = ["", "faces hidden, %", "area hidden away from them, %", "ms a picture"]

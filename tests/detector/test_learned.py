@@ -9,6 +9,7 @@ import pytest
 from helpers import FACES, PHOTO, best_overlaps
 
 from detector import Detector
+from detector.hiding.search import Search
 from detector.inference.learned import maps as pyramids
 from detector.inference.learned import windows
 from detector.inference.learned.cascade import Verifier
@@ -161,6 +162,22 @@ def test_the_models_on_the_base_share_one_pass_of_its_network(monkeypatch):
     together = Detector.load(names).detect(STREET, threshold=0)
     assert passes.count(scanning) == 2 * scans
     assert sorted(together.scores) == sorted(np.concatenate([each.scores for each in alone]))
+
+
+def test_hiding_shares_that_pass_too(monkeypatch):
+    run, passes = runtime.run, []
+
+    def counted(network, *arguments, **options):
+        passes.append("cells_8" in network.outputs)
+        return run(network, *arguments, **options)
+
+    def scans(names):
+        passes.clear()
+        Search(Detector.load(names, threads=1)).find(np.zeros((120, 160, 3), np.uint8))
+        return sum(passes)
+
+    monkeypatch.setattr(runtime, "run", counted)
+    assert scans(["car", "pedestrian"]) == scans("car") > 0
 
 
 def test_the_boosted_verifier_gives_the_score():

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import itertools
 
@@ -265,3 +266,22 @@ def test_objects_that_stay_on_top_of_each_other_keep_their_numbers():
         settled += hindsight.add()
     settled += hindsight.finish()
     assert {tuple(sorted(track.id for track in tracks)) for tracks in settled} == {(1, 2, 3)}
+
+
+def test_sizes_that_follow_the_picture_follow_the_frame_and_not_its_changed_part(monkeypatch):
+    [face] = Detector.load("face").models
+    relative = Detector([dataclasses.replace(face, min_size=30, picture_side=300)], threads=1)
+    detect, seen = Detector.detect, []
+
+    def noted(detector, image, *limits):
+        height, width = image.shape[:2]
+        seen.append((width, detector.for_picture(width, height).models[0].min_size))
+        return detect(detector, image, *limits)
+
+    monkeypatch.setattr(Detector, "detect", noted)
+    tracker, scene = MultiTracker(relative), texture(400, 900)
+    for step in range(3):
+        tracker.update(pasted(scene, badge(), (100 + 9 * step, 90, 40, 40)))
+    widths, sizes = zip(*seen)
+    assert min(widths) < 900
+    assert set(sizes) == {60}

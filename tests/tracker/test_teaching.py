@@ -40,6 +40,10 @@ def test_one_box_teaches_a_model_and_corrected_labels_are_kept(tmp_path):
     assert all(best_overlaps(boxes[n], s.boxes) > 0.6 for n, s in zip(numbers, labelled))
     assert not any(len(scene.ignored) for scene in labelled)
     assert read_image(tmp_path / "badge.review.jpg").shape[1] > 1000
+    kept_back = [n for n, s in zip(numbers, labelled) if s.source.parent.name == "kept-back"]
+    assert sorted(kept_back) == sorted(numbers)[-len(kept_back) :]
+    notes = Detector.load(tmp_path / "badge.npz").models[0].notes
+    assert notes["held_out_objects"] == len(kept_back)  # so no collage counts
     with (tmp_path / "badge.labels/boxes.csv").open("a") as file:
         file.write("frames/frame-2.jpg,1,1,30,30,badge\n")
     assert refused(run(*command, "--box", "1,1,30,30"), "not as teaching left it")

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from detector.detector import Detector
-from detector.hiding.search import Search
+from detector.hiding.search import Search, with_plates
 from taylorboost.media.images import Image
 from taylorboost.storage.files import PathLike
 from taylorboost.vision.drawing import hide
@@ -19,9 +19,10 @@ from tracker.multiple.hindsight import Moment
 _CELLS = 160  # along the heat map's longer side
 
 
-def _without_faces(frame: Image) -> Image:
-    """A plot gets passed around. Shrinking the frame also wipes out faces too small to find."""
-    hide(image := frame.copy(), Search(Detector.load("face", threads=1)).find(frame).to_hide.boxes)
+def _anonymous(frame: Image) -> Image:
+    """A plot gets passed around. Shrinking the frame also wipes out what is too small to find."""
+    search = Search(with_plates(Detector.load("face", threads=1)))
+    hide(image := frame.copy(), search.find(frame).to_hide.boxes)
     return tile_of(image)
 
 
@@ -71,7 +72,7 @@ class History:
                 panel.legend(curves, list(map(plain, series)))
             assert size is not None
             extent, heat = (0, *size, 0), cv2.GaussianBlur(self._heat, (0, 0), 1.5)
-            scene.imshow(_without_faces(self._backdrop).mean(axis=2), "gray", extent=extent)
+            scene.imshow(_anonymous(self._backdrop).mean(axis=2), "gray", extent=extent)
             opacity = 0.85 * np.minimum(np.sqrt(8 * heat / max(heat.max(), 1e-9)), 1)
             scene.imshow(np.sqrt(heat), "inferno", alpha=opacity, extent=extent)
             for name, points in (lines | zones).items():

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from detector.detector import Detector
 from detector.hiding.copies import hidden_video
-from detector.hiding.search import Search
 from taylorboost.jobs.plan import Task
 from taylorboost.media.display import Display
 from taylorboost.media.playback import late_output
@@ -34,12 +33,12 @@ class TrackingJob:
     def __call__(self, task: Task) -> Iterator[Record]:
         clip = Clip(task.path, self.detector.threads)
         tracker, trails = self.options.tracker(self.detector), Trails()
-        search = Search(self.detector, *self.options.limits)
+        search = self.options.search(self.detector) if task.hiding else None
 
         def frames() -> Iterator[Frame]:
             for frame in clip.with_progress():
                 drawn.expect(frame)
-                if hidden:
+                if hidden and search:
                     hidden.add(frame, search.find(frame.image, clip.pixel_aspect))
                 yield frame
 

@@ -64,11 +64,12 @@ class MultiTracker:
         if detect_every < 1:
             raise ValueError(f"detect_every must be at least 1, not {detect_every}")
         self._sizes, self._threshold, self._every = (min_size, max_size), threshold, detect_every
-        self._scanner: Scanner | None = None
         if self.detector:
-            sizes = [least for least, _ in self.detector.size_ranges(min_size, max_size)]
-            grain = self.detector.models[np.argmin(sizes)].grain(min(sizes))
-            self._scanner = None if scan_all else Scanner(self._detect, min(sizes), grain)
+            self.detector.size_ranges(min_size, max_size)  # refuses bad sizes
+        self._scans_all = scan_all
+        self._scanner: Scanner | None = None
+        self._shown_size: tuple[float, float] | None = None
+        self._sized_detector = self.detector
         self.linker = Linker(Roster(choose(loss, order), tuned.CREDIT), detect_every)
         self._by_hand: dict[int, tuple[Tracker, Box]] = {}
         self._before: tuple[Image, Sketch, Viewpoint] | None = None
@@ -131,15 +132,29 @@ class MultiTracker:
             tracker.init(image, box * np.tile(size / last.size, 2))
         return last.resized(size)
 
+    def _fit_to(self, image: Image) -> None:
+        """A model's sizes may follow the frame's, and must not follow those of its parts."""
+        shown_size = image.shape[1] * self._pixel_aspect, image.shape[0]
+        if shown_size == self._shown_size:
+            return
+        self._shown_size = shown_size
+        self._sized_detector = detector = self.detector.for_picture(*shown_size)
+        if not self._scans_all:
+            sizes = [least for least, _ in detector.size_ranges(*self._sizes)]
+            grain = detector.models[np.argmin(sizes)].grain(min(sizes))
+            self._scanner = Scanner(self._detect, min(sizes), grain)
+
     def _detect(self, image: Image) -> Detections:
         least = min(self.detector.thresholds) if self._threshold is None else self._threshold
         limits = *self._sizes, tuned.WEAK * least
-        return detect_as_shown(self.detector, image, self._pixel_aspect, *limits)
+        return detect_as_shown(self._sized_detector, image, self._pixel_aspect, *limits)
 
     def _link(self, image: Image, sketch: Sketch, found: Detections | None) -> None:
         """With our own detections, unless others are given."""
-        linker, scanner, least = self.linker, self._scanner, self._threshold
+        linker, least = self.linker, self._threshold
         if found is None:
+            self._fit_to(image)
+            scanner = self._scanner
             found = scanner.scan(image, sketch, linker.boxes) if scanner else self._detect(image)
             usual = np.take(self.detector.thresholds, found.class_id)
         else:
