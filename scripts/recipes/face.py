@@ -25,6 +25,7 @@ MIN_SIZE = 24  # pixels
 GEOMETRY = Geometry(least_height=13.2, detail=32, largest=120, crops=12, same_object=0.4)
 _MOSAICS = 800_000
 _CROPS = 1_500_000
+_HASTE = 3.0
 _VARIATION = Variation(
     tilt=6, leaning=0.12, cut_off=0.1, warp=0.05, blur=0.7, light=0.3, jpeg=0.15, grey_objects=0.2
 )
@@ -118,6 +119,7 @@ def train(run: Run) -> None:
         mosaic_side=_MOSAIC_SIDE,
         mosaic_count=_MOSAICS,
         crop_count=_CROPS,
+        haste=_HASTE,
     )
     is_held_out = [data.lot(scene.name, _HELD_OUT_EVERY) == 0 for scene in scenes]
     train_small(recipe, scenes, list(map(_scale, scenes)), is_held_out, run)

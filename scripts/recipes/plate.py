@@ -60,6 +60,7 @@ _LEAST_VEHICLE_SCORE = 0.25
 _VEHICLE_SHARE = 25  # a vehicle is looked for from this fraction of the photo's height
 _MOSAICS = 350_000
 _CROPS = 800_000
+_HASTE = 0.5  # plates of another country look fainter to it than the held-out ones do
 _VARIATION = Variation(
     tilt=5,
     warp=0.12,
@@ -71,10 +72,7 @@ _VARIATION = Variation(
     grey_objects=0.15,
     cut_off=0.05,
 )
-_KEPT_HEIGHTS = (
-    16,
-    48,
-)  # pixels; a photo is shrunk until its lowest plate has a height between these
+_KEPT_HEIGHTS = 16, 48  # pixels; a photo is shrunk until its lowest plate lies between these
 _KEPT_LENGTH = 640  # pixels along the longer side of a photo without plates
 _MOSAIC_SIDE = 192
 _SMALLEST_PIECE = 56
@@ -146,5 +144,6 @@ def train(run: Run) -> None:
         mosaic_side=_MOSAIC_SIDE,
         mosaic_count=_MOSAICS,
         crop_count=_CROPS,
+        haste=_HASTE,
     )
     train_small(recipe, scenes, list(map(_scale, scenes)), is_held_out, run)

@@ -48,7 +48,6 @@ _CROPPING = TrainingConfig(
 _MEMORY_BYTES = 5_000_000_000
 _STAGE_PIXELS = 6e8
 _PROPOSAL_PIXELS = 1e9
-_HASTE = 3.0
 
 
 class SmallRecipe(NamedTuple):
@@ -60,6 +59,8 @@ class SmallRecipe(NamedTuple):
     mosaic_side: int
     mosaic_count: int
     crop_count: int
+    haste: float
+    """As in `Settings`."""
 
 
 def _plan(recipe: SmallRecipe, photos: Sequence[Photo], effort: float) -> Plan:
@@ -93,7 +94,7 @@ def train_small(
     is_held_out: Sequence[bool], run: Run,
 ) -> None:  # fmt: skip
     """Each scene is kept at its scale."""
-    settings = Settings(effort=run.effort, haste=_HASTE)
+    settings = Settings(effort=run.effort, haste=recipe.haste)
     with spooling(run.work, _MEMORY_BYTES) as spool:
         photos = keep_scenes(scenes, np.array(scales), spool, run.threads).photos
         split = data.split_by(photos, is_held_out)
