@@ -107,7 +107,7 @@ def boosted(
         crops=variant.crops,
     )
     cascade = dataclasses.replace(networks, classes=tuple(variant.classes), geometry=geometry)
-    settings = Settings(effort=run.effort, haste=_HASTE)
+    settings = Settings(haste=_HASTE)
     cascade, outcomes = train_stages(cascade, samples, ZOOM, VARIATION, settings, run.threads)
     notes = {"network_classes": COCO_CLASSES}
     model = Model(variant.names, (), 0.5, variant.min_size, notes=notes, learned=cascade)
