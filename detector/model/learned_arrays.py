@@ -34,6 +34,7 @@ _GEOMETRY_RANGES = {
     "detail": (1, 1e4),
     "largest": (FINEST_STRIDE, 1e4),
     "crops": (0, 1e3),
+    "sure_logit": (-1e3, 1e3),
     "crop_trust": (0, 1),
     "same_object": (0, 1),
     "part_of_object": (0, 1),
@@ -158,6 +159,7 @@ def read_format_2_cascade(header: dict[str, Any], arrays: Arrays, classes: int) 
     settings = header | {
         "detail": max(header["least_height"], header["look_size"]),
         "crops": 0,
+        "sure_logit": 0,
         "crop_trust": 0,
         "same_object": 0.45,
         "part_of_object": 0.9,

@@ -22,7 +22,10 @@ from taylorboost.media.images import read_image
 from taylorboost.network.training.loop import Example
 
 MIN_SIZE = 24  # pixels
-GEOMETRY = Geometry(least_height=12, detail=32, largest=120, crops=10, same_object=0.4)
+GEOMETRY = Geometry(
+    least_height=12, detail=32, largest=120, crops=10, sure_logit=9, crop_trust=1, same_object=0.4
+)
+"""Sure faces get a crop too, because it costs little and makes their boxes tighter."""
 _MOSAICS = 800_000
 _CROPS = 1_500_000
 _HASTE = 3.0

@@ -11,14 +11,21 @@ from taylorboost.storage import modelfile
 
 BASE = "everyday"
 """The shipped model whose networks others start from."""
+DESCRIBED_STRIDE = 16  # pixels
+
+
+def described_map(network: Network) -> int:
+    """The neck's last map at that stride, which the two layers of a head turn into an output."""
+    head = network.layers[network.outputs[f"cells_{DESCRIBED_STRIDE}"] - 1].source
+    return network.layers[head - 1].source
 
 
 def base_features() -> Network:
-    """The base's crop network, up to the map that it pools into its verdict."""
+    """The base's scanning network, up to the map that learned to describe every place."""
 
     def read(header: dict[str, Any], arrays: modelfile.Arrays) -> Network:
-        return read_network(header["networks"]["crop_network"], arrays, "crop_network")
+        return read_network(header["networks"]["network"], arrays, "network")
 
     network = modelfile.load(modelfile.SHIPPED / f"{BASE}.npz", "detector", read)
-    [pooling] = (layer for layer in network.layers if not layer.padded)
-    return dataclasses.replace(network, outputs={"regions": pooling.source}).only(["regions"])
+    outputs = {"regions": described_map(network)}
+    return dataclasses.replace(network, outputs=outputs).only(["regions"])

@@ -42,8 +42,7 @@ _LEVEL_OVERLAP = 0.6  # a level also takes objects down to this share of the lar
 _CELLS_A_CANDIDATE = 16  # with the next, this bounds the time on any picture
 _LEAST_CANDIDATES = 100
 _FAINTEST_CROP = -2.6  # log-odds below which a crop could hardly lift a candidate
-_SURE = 1.2  # log-odds from which a candidate needs no crop...
-_CLEAR_LEAD = 3.0  # ...if they lead those of its next class by this much
+_CLEAR_LEAD = 3.0  # log-odds by which a sure candidate's class must lead the next one
 _CROP_GROWTH = 0.7  # a power of the picture's area; twice the picture has not twice the objects
 _FAINTEST_RIVAL = -3.0  # log-odds from which a box's second class is a candidate too
 _CROP_LOGIT_SCALE = 0.4  # the scanning network's focal loss keeps its log-odds this much smaller
@@ -62,6 +61,8 @@ class Geometry:
     """The root of the area of the largest object that one level of the pyramid finds."""
     crops: float = 6.0
     """How many candidates of an ordinary photo may be shown to the crop network."""
+    sure_logit: float = 1.2
+    """The log-odds from which a candidate needs no crop."""
     crop_trust: float = 0.5
     """The share of the crop network's correction that a box follows."""
     same_object: float = 0.55
@@ -186,7 +187,7 @@ class LearnedCascade:
         """The strongest proposals that are neither faint nor sure."""
         ranked = np.sort(logits, axis=1)
         best = ranked[:, -1]
-        is_sure = best > _SURE
+        is_sure = best > self.geometry.sure_logit
         if len(self.classes) > 1:
             is_sure &= best - ranked[:, -2] > _CLEAR_LEAD
         photos = max(len(maps.cells) / _USUAL_CELLS, 1)

@@ -15,11 +15,11 @@ from scripts.recipes.pretraining import objectives, views
 from scripts.recipes.pretraining.engine import Optimiser, TorchNetwork
 from scripts.recipes.pretraining.library import Library
 from scripts.recipes.pretraining.teachers import DESCRIPTION_LENGTH, SUMMARY_LENGTH, Teachers
+from taylorboost.network.base import DESCRIBED_STRIDE, described_map
 from taylorboost.network.description import PIXEL_STEP, PIXEL_ZERO, Network
 
 MOSAIC_SIDE = 352  # pixels
 _STRIDES = 8, 16, 32
-_DESCRIBED_STRIDE = 16
 _HIDDEN_CHANNELS = 384  # between a map and its guess at the teacher's description
 _FIRST_LOGIT = -5.0
 _FIRST_EDGE = 1.2  # the logarithm of one more than the distance in cells
@@ -56,8 +56,7 @@ class ScanningPretraining:
         for bias in self.network.biases.values():
             bias.data[:EDGES], bias.data[FIRST_CLASS:] = _FIRST_EDGE, _FIRST_LOGIT
         self._outputs = [start.outputs[f"cells_{stride}"] for stride in _STRIDES]
-        head = start.layers[start.outputs[f"cells_{_DESCRIBED_STRIDE}"] - 1].source
-        self._described = start.layers[head - 1].source
+        self._described = described_map(start)
         self._guess = nn.Sequential(
             nn.Linear(start.channels(self._described), _HIDDEN_CHANNELS),
             nn.ReLU(),
@@ -96,7 +95,7 @@ class ScanningPretraining:
         pieces, labels, is_ignored = views.mosaics(
             self._library, self._batch, MOSAIC_SIDE, mosaic_share
         )
-        wanted = views.described(pieces, self._library, MOSAIC_SIDE, _DESCRIBED_STRIDE)
+        wanted = views.described(pieces, self._library, MOSAIC_SIDE, DESCRIBED_STRIDE)
         cells, guess = self._fast_forward(self._fast_pictures(*self._draw(pieces)))
         assigned = self._fast_assign(cells.detach(), labels, is_ignored, *self._grid)
         losses = self._fast_losses(cells, assigned, guess, wanted)
