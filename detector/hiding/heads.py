@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from detector.detector import Detections, Detector
 from detector.hiding.suspects import Hints, Suspects
-from detector.model import Model
+from detector.model import shipped_model
 from detector.stretching import detect_as_shown
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, intersection
@@ -22,13 +20,8 @@ _UPPER_BODY = 0.6  # share of a box from its top, in which the face of a close-u
 _ON_HEAD = 0.3  # share of a face's box that lies on the head
 
 
-@functools.cache
-def _model() -> Model:
-    return Model.load("pedestrian")
-
-
 def find_people(image: Image, pixel_aspect: float, least_face: float, threads: int) -> Detections:
-    detector, least = Detector([_model()], threads), _LEAST_BODY * least_face
+    detector, least = Detector([shipped_model("pedestrian")], threads), _LEAST_BODY * least_face
     return detect_as_shown(detector, image, pixel_aspect, least, None, _LEAST_SCORE)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import functools
 import math
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from detector.detector import MIN_SIZE_LIMIT, SIZE_TOLERANCE, Detector
 from detector.hiding.heads import backed_by_heads, find_people, heads_to_check
 from detector.hiding.suspects import SUREST, Findings, Hints, Suspects
-from detector.model import Model
+from detector.model import Model, shipped_model
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, clipped
 
@@ -83,13 +82,8 @@ class Search:
         return Findings(to_hide, [hints for part in parts for hints in part.hints])
 
 
-@functools.cache
-def _plate_model() -> Model:
-    return Model.load("plate")
-
-
 def with_plates(detector: Detector) -> Detector:
-    return Detector([*detector.models, _plate_model()], detector.threads)
+    return Detector([*detector.models, shipped_model("plate")], detector.threads)
 
 
 def _search_key(model: Model, least: float, most: float) -> Hashable:

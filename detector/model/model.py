@@ -106,6 +106,12 @@ class Model:
         return modelfile.load(path, "detector", functools.partial(_build, variant=variant))
 
 
+@functools.cache
+def shipped_model(name: str) -> Model:
+    """Read once, for code that needs it on every picture."""
+    return Model.load(name)
+
+
 def model_path(name: PathLike) -> Path:
     if not isinstance(name, str) and not hasattr(name, "__fspath__"):
         raise ValueError(f"a model is a name or a path, not {type(name).__name__}")

@@ -12,12 +12,11 @@ import numpy as np
 from detector.detector import Detections
 from scripts.recipes.classes import COCO_CLASSES, VOC_CLASSES
 from taylorboost.media.images import Image
-from taylorboost.vision.boxes import around, as_boxes, centres, merge
+from taylorboost.vision.boxes import apart_by_class, around, as_boxes, centres, merge
 
 Finder = Callable[[Image], Detections]
 YUNET = "peers/yunet_s_640_640.onnx"
 _SAME_OBJECT = 0.45  # IoU
-_CLASS_DISTANCE = 1e6  # pixels; classes are moved so far apart that their boxes do not meet
 contrib: Any = cv2
 
 
@@ -84,7 +83,7 @@ def _coco_classes(model: str) -> list[int]:
 
 
 def _suppressed(found: Detections) -> Detections:
-    apart = found.boxes + np.outer(found.class_id, (0, _CLASS_DISTANCE, 0, 0))
+    apart = apart_by_class(found.boxes, found.class_id)
     return found[merge(apart, found.scores, _SAME_OBJECT)[0]]
 
 

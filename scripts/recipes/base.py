@@ -84,11 +84,12 @@ def _read(entry: _Entry) -> LabelledPhoto | None:
     )
 
 
-def _library(run: Run, teachers: Teachers, device: torch.device) -> Library:
+def _library(run: Run, teachers: Teachers) -> Library:
     entries = _entries(run.data)
     entries = entries[: math.ceil(min(run.effort, 1) * len(entries))]
     photos = [photo for photo in run_all(_read, entries, run.threads) if photo]
-    library = Library(len(photos), sum(photo.image[..., 0].size for photo in photos), device)
+    pixels = sum(photo.image[..., 0].size for photo in photos)
+    library = Library(len(photos), pixels, teachers.device)
     for start in range(0, len(photos), _PHOTOS_AT_ONCE):
         library.add(photos[start : start + _PHOTOS_AT_ONCE], teachers)
     return library
@@ -114,12 +115,11 @@ def _as_it_is(function: Callable) -> Callable:
 
 
 def train(run: Run) -> None:
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    teachers = Teachers.download()
     compiled = functools.partial(torch.compile, dynamic=False)
-    compiler = compiled if device.type == "cuda" else _as_it_is
+    compiler = compiled if teachers.device.type == "cuda" else _as_it_is
     torch.backends.cuda.matmul.allow_tf32 = True
-    teachers = Teachers.download(device)
-    library = _library(run, teachers, device)
+    library = _library(run, teachers)
     torch.backends.cudnn.benchmark = True  # from here on, every batch has one shape
 
     start, pretrained = architectures.scanning_network(FIRST_CLASS + len(COCO_CLASSES))

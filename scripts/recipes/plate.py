@@ -1,7 +1,7 @@
 """The recipe for `plate`: two small networks of its own, on number plates from a dozen countries.
 
 Most sets label only the nearest plate of a photo. So a vehicle that `everyday` finds, and that has
-no labelled plate, is ignored.
+no labelled plate, is ignored. The Romanian set is left out, because the figures come from it.
 """
 
 from __future__ import annotations
@@ -31,8 +31,6 @@ MIN_SIZE = 16  # pixels tall
 GEOMETRY = Geometry(
     least_height=8, detail=24, largest=120, crops=8, same_object=0.3, part_of_object=0.8
 )
-HELD_OUT_COUNTRY = "romania"
-"""No part of training sees it. The figures come from it."""
 _SETS = {
     "vietnam": 3,
     "vietnam-web": 1,

@@ -33,7 +33,7 @@ def _label(paths: Sequence[Path]) -> Iterator[list[TaughtLabel]]:
 
     from scripts.recipes.pretraining.teachers import Teachers
 
-    teachers = Teachers.download(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    teachers = Teachers.download()
     for path in progress(paths, desc="Labelling", unit="picture"):
         labels = teachers.label([torch.tensor(read_image(path), device=teachers.device)])
         corners, classes, certainties = (column[0].tolist() for column in labels)

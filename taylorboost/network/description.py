@@ -127,11 +127,6 @@ class Network:
             lengths.append(length)
         return lengths
 
-    def multiplications(self, height: int, width: int) -> int:
-        """The work for a picture of this size."""
-        cells = np.multiply(self.lengths(height), self.lengths(width))
-        return int(cells[1:] @ [layer.weights.size for layer in self.layers])
-
     @functools.cached_property
     def checksum(self) -> int:
         """Equal for networks that compute the same, so that they can share one pass."""

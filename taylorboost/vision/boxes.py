@@ -162,3 +162,13 @@ def merge(
     state, means = np.zeros(len(boxes), np.uint8), np.empty_like(boxes)
     count = _merge(boxes, weights, middles, downward, overlap, inside, state, best_first, means)
     return best_first[:count], means[:count]
+
+
+_CLASS_DISTANCE = 1e7  # pixels
+
+
+def apart_by_class(boxes: Boxes, class_id: NDArray) -> Boxes:
+    """Each class moved so far from the others that `merge` joins no boxes of two classes."""
+    apart = boxes.copy()
+    apart[:, 1] += _CLASS_DISTANCE * class_id
+    return apart

@@ -28,7 +28,7 @@ from detector.inference.learned.windows import BOX_WINDOW, LEAST_LOGIT, Doubles,
 from detector.inference.scores import Finds, scores_of, vote_weights
 from detector.inference.stage import Stage
 from taylorboost.network.description import Network
-from taylorboost.vision.boxes import Boxes, area, iou, merge
+from taylorboost.vision.boxes import Boxes, apart_by_class, area, iou, merge
 from taylorboost.vision.channels import Areas, Tables, table_pitch
 from taylorboost.vision.groups import GROUP
 from taylorboost.vision.octaves import Octaves
@@ -46,7 +46,6 @@ _CLEAR_LEAD = 3.0  # log-odds by which a sure candidate's class must lead the ne
 _CROP_GROWTH = 0.7  # a power of the picture's area; twice the picture has not twice the objects
 _FAINTEST_RIVAL = -3.0  # log-odds from which a box's second class is a candidate too
 _CROP_LOGIT_SCALE = 0.4  # the scanning network's focal loss keeps its log-odds this much smaller
-_CLASS_DISTANCE = 1e7  # pixels; classes are moved so far apart that their boxes do not meet
 
 
 @dataclass(frozen=True)
@@ -270,7 +269,6 @@ class LearnedCascade:
         finds = Finds(candidates.boxes[kept], scores, candidates.class_id[kept])
         if len(self.classes) > 1:
             finds = finds.select(merge(finds.boxes, vote_weights(finds.scores), _ONE_LABEL)[0])
-        apart = finds.boxes.copy()
-        apart[:, 1] += _CLASS_DISTANCE * finds.class_id
+        apart = apart_by_class(finds.boxes, finds.class_id)
         limits = self.geometry.same_object, self.geometry.part_of_object
         return finds.select(merge(apart, vote_weights(finds.scores), *limits)[0])

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from taylorboost.network.description import Network
+from taylorboost.network.training.optimiser import NEWTON_SCHULZ
 
 _NORM_MOMENTUM = 0.02
 _BRANCH_GAIN = 0.5  # at first, of a new layer that another map is added to
-_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # Jordan et al., "Muon" (2024)
 _NEWTON_SCHULZ_STEPS = 5
 _MOMENTUM = 0.93
 
@@ -135,7 +135,7 @@ class _Muon:
         self._momentum.lerp_(self._block, 1 - _MOMENTUM)
         update = self._block.lerp(self._momentum, _MOMENTUM)
         update = (update / update.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)).bfloat16()
-        first, second, third = _NEWTON_SCHULZ
+        first, second, third = NEWTON_SCHULZ
         for _ in range(_NEWTON_SCHULZ_STEPS):
             gram = update @ update.mT
             update = first * update + (second * gram + third * gram @ gram) @ update

@@ -75,11 +75,12 @@ class Teachers:
         self._components: Tensor | None = None
 
     @classmethod
-    def download(cls, device: torch.device) -> Teachers:
+    def download(cls) -> Teachers:
+        """On the GPU, if there is one."""
         return cls(
             DetrForObjectDetection.from_pretrained(DETECTOR, revision=DETECTOR_REVISION),
             Dinov2Model.from_pretrained(DESCRIBER, revision=DESCRIBER_REVISION),
-            device,
+            torch.device("cuda" if torch.cuda.is_available() else "cpu"),
         )
 
     def _standardised(self, pictures: Tensor) -> Tensor:

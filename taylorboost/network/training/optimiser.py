@@ -33,7 +33,7 @@ _LEAST_UNIT = (
 )
 _LARGEST_GROWTH = 1.5  # of a filter's length, which keeps a long training's rates meaningful
 _STEPS_BETWEEN_LIMITS = 8
-_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # Muon's polynomial, which draws singular values towards 1
+NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # Muon's polynomial, which draws singular values towards 1
 _NEWTON_SCHULZ_STEPS = 4
 _TINY = 1e-12
 
@@ -47,7 +47,7 @@ def orthogonalised(matrix: Floats) -> Floats:
     # The fourth root of the sum of the fourth powers bounds the largest singular value closely.
     bound = math.sqrt(np.linalg.norm(gram)) + _TINY
     gram /= bound**2
-    first, second, third = _NEWTON_SCHULZ
+    first, second, third = NEWTON_SCHULZ
     identity = np.eye(len(gram), dtype=np.float32)
     product = identity / bound
     for step in range(_NEWTON_SCHULZ_STEPS):
