@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "inputs", nargs="+", metavar="IMAGE|FOLDER|VIDEO", help="or a .txt file of such paths"
     )
     add_detection(parser)
+    cli.add_rate(parser)
     cli.add_output(parser, "text", "json", "csv", "coco", "mot", *_LABEL_FILES)
     cli.add_marking(parser, blur=True)
     cli.add_trust(parser)

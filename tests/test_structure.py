@@ -17,7 +17,7 @@ SHARED = {
     "storage": (),
     "boosting": ("compute",),
     "media": ("compute", "storage", "jobs.progress"),
-    "vision": ("compute", "media.images", "media.pixels"),
+    "vision": ("compute", "media.images", "media.pixels", "media.fonts"),
     "jobs": ("compute", "storage", "media"),
     "network": ("compute", "storage", "media.images", "vision.octaves"),
 }

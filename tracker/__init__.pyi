@@ -1,5 +1,5 @@
 from .counting.counter import Counter, Event
-from .multiple.hindsight import follow_clip
+from .multiple.offline import follow_clip
 from .multiple.tracker import MultiTracker
 from .multiple.tracks import Track, Tracks
 from .single.tracker import Tracker

@@ -10,7 +10,7 @@ from taylorboost.jobs import cli
 from tracker.counting.layout import add_layout, chosen_layout
 from tracker.multiple.options import TrackingOptions, add_tracking
 
-DETECT_EVERY = 4
+DETECT_EVERY = 4  # frames; boosted trackers carry the objects between
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,8 @@ def run(args: argparse.Namespace) -> None:
     from tracker.view.live_view import LiveView
 
     layout = chosen_layout(args.layout, args.line, args.zone)
-    source = Player(Clip(args.source, watch=Watch(0 if is_camera(args.source) else math.inf)))
+    watch = Watch(patience=0 if is_camera(args.source) else math.inf)
+    source = Player(Clip(args.source, watch=watch, rate=args.rate))
     options = cli.settings(TrackingOptions, args)
     LiveView(source, Display(), options, args.threads, args.save_to, layout).run()
 

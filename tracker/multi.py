@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CLIP",
         help="a video, a folder of frames, or a folder of videos",
     )
-    add_tracking(parser, detect_every=1)
+    add_tracking(parser)
     cli.add_output(parser, "mot", "json", "csv")
     cli.add_marking(parser, blur=True)
     cli.add_trust(parser)

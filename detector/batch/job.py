@@ -97,7 +97,8 @@ class DetectionJob:
         from taylorboost.media.playback import marked_output  # pictures alone need no PyAV
         from taylorboost.media.video import Clip
 
-        clip, options = Clip(task.path, self.detector.threads), self.options
+        options = self.options
+        clip = Clip(task.path, self.detector.threads, rate=options.rate)
         first = next(frames := clip.with_progress())
         at_once = side_by_side(first.image.size // 3, self.detector.threads)
         detector = self.detector.shared_between(at_once)

@@ -41,6 +41,7 @@ class DetectionOptions:
     min_size: float | None = None
     max_size: float | None = None
     threshold: float | None = None
+    rate: float | None = None
     hide: Sequence[PlacedBox] = ()
     """What the user adds to a hidden copy."""
 

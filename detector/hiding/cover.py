@@ -24,7 +24,7 @@ from taylorboost.vision.boxes import (
     iou,
 )
 from taylorboost.vision.drawing import patches_over
-from taylorboost.vision.flow import Sketch, find_look, follow_boxes, look_of
+from taylorboost.vision.flow import Thumbnail, find_look, follow_boxes, look_of
 
 LEAST_REACH, REACH_GAIN, MOST_REACH = 4, 3, 60
 """For how many frames a find is followed: at least, for each sure find, and at most."""
@@ -54,7 +54,7 @@ class _Held:
     """A frame whose patches may still grow."""
 
     number: int
-    sketch: Sketch
+    sketch: Thumbnail
     size: tuple[int, ...]
     sure: Boxes
     hints: list[Hints]
@@ -124,7 +124,9 @@ class Cover:
         """The next frame, with what was found in it and what the user added."""
         found = findings.to_hide.merged()
         sure = found.boxes[found.sureness >= 1]
-        now = _Held(number, Sketch.of(image, _SKETCH), image.shape[1::-1], sure, [*findings.hints])
+        now = _Held(
+            number, Thumbnail.of(image, _SKETCH), image.shape[1::-1], sure, [*findings.hints]
+        )
         if self._held:
             self._step([trail.head for trail in self._trails], self._held[-1], now, 1)
         now.boxes += [trail.head.box for trail in self._trails if trail.evidence >= _SURE]

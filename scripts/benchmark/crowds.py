@@ -15,6 +15,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from tracker.multiple.hindsight import follow_frames
 
 from scripts.benchmark import peers
 from scripts.benchmark.detecting import read_mot
@@ -23,7 +24,6 @@ from taylorboost.media.images import Image
 from taylorboost.media.video import Clip, Frame
 from taylorboost.vision.boxes import as_boxes, iou
 from tracker.counting.counter import Counter, Event
-from tracker.multiple.hindsight import follow_frames
 from tracker.multiple.tracker import MultiTracker
 from tracker.multiple.tracks import Track
 

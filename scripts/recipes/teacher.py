@@ -15,6 +15,7 @@ from taylorboost.jobs.progress import progress
 from taylorboost.media.images import read_image
 
 _LEAST_CERTAINTY = 0.03
+_PHOTOS_AT_ONCE = 256
 
 
 class TaughtLabel(NamedTuple):
@@ -34,15 +35,16 @@ def _label(paths: Sequence[Path]) -> Iterator[list[TaughtLabel]]:
     from scripts.recipes.pretraining.teachers import Teachers
 
     teachers = Teachers.download()
-    for path in progress(paths, desc="Labelling", unit="picture"):
-        labels = teachers.label([torch.tensor(read_image(path), device=teachers.device)])
-        corners, classes, certainties = (column[0].tolist() for column in labels)
-        yield [
-            TaughtLabel(COCO_CLASSES[kind], certainty, *box)
-            for box, own_classes, own_certainties in zip(corners, classes, certainties)
-            for kind, certainty in zip(own_classes, own_certainties)
-            if certainty > _LEAST_CERTAINTY
-        ]
+    for start in progress(range(0, len(paths), _PHOTOS_AT_ONCE), desc="Labelling", unit="batch"):
+        photos = map(read_image, paths[start : start + _PHOTOS_AT_ONCE])
+        labels = teachers.label([torch.tensor(photo, device=teachers.device) for photo in photos])
+        for corners, classes, certainties in zip(*(column.tolist() for column in labels)):
+            yield [
+                TaughtLabel(COCO_CLASSES[kind], certainty, *box)
+                for box, own_classes, own_certainties in zip(corners, classes, certainties)
+                for kind, certainty in zip(own_classes, own_certainties)
+                if certainty > _LEAST_CERTAINTY
+            ]
 
 
 def teacher_labels(paths: Sequence[Path], data: Path, cache: Path) -> dict[Path, list[TaughtLabel]]:

@@ -180,6 +180,15 @@ def add_trust(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_rate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rate",
+        type=float,
+        metavar="FPS",
+        help="frames a second, for a folder of frames or a video whose own times are wrong",
+    )
+
+
 def add_batch(parser: argparse.ArgumentParser) -> None:
     add_threads(parser)
     parser.add_argument(

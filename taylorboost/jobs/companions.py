@@ -49,7 +49,7 @@ def review_stem(copy: Path, published: Path | None) -> Path:
     if not (top := published_folder(copy, published)):
         return copy
     beside = Path(f"{top}.review")
-    return (beside if _can_write(beside) else _in_users_folder(beside)) / copy.relative_to(top)
+    return (beside if _can_write(beside) else in_users_folder(beside)) / copy.relative_to(top)
 
 
 def corrections_paths(source: PathLike) -> list[Path]:
@@ -58,9 +58,9 @@ def corrections_paths(source: PathLike) -> list[Path]:
     They go with the original and not with a copy, so that they hold for every copy of it.
     """
     if is_stream(source):
-        return [_in_users_folder(without_passwords(str(source)) + CORRECTIONS_SUFFIX)]
+        return [in_users_folder(without_passwords(str(source)) + CORRECTIONS_SUFFIX)]
     beside = Path(f"{resolved(source)}{CORRECTIONS_SUFFIX}")
-    return [beside, _in_users_folder(beside)]
+    return [beside, in_users_folder(beside)]
 
 
 def writable_corrections(source: PathLike) -> Path:
@@ -73,7 +73,7 @@ def _can_write(path: Path) -> bool:
     return os.access(folder, os.W_OK | os.X_OK)
 
 
-def _in_users_folder(path: PathLike) -> Path:
+def in_users_folder(path: PathLike) -> Path:
     """The stand-in for a place that takes no file, such as a locked memory card."""
     import platformdirs
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import av
@@ -11,6 +13,9 @@ import PIL.Image
 from taylorboost.media.images import check_size
 from taylorboost.media.orientation import Turn, turn_of_matrix
 from taylorboost.media.pixels import Image, from_pillow, to_bgr
+
+OUTAGE = 5.0  # seconds without a frame, from which a camera counts as gone
+_MOST_REORDERED = 64  # packets by which a frame may be stored before its turn
 
 
 class Frame(NamedTuple):
@@ -24,6 +29,21 @@ class Frame(NamedTuple):
     def stamp(self) -> dict[str, float]:
         """Its place in the clip, as results state it."""
         return {"frame": self.number, "time": round(self.time, 4)}
+
+
+class Place(NamedTuple):
+    """A frame of a file or folder, after which reading can go on."""
+
+    number: int
+    time: float = 0.0
+    tick: int | None = None
+    """Its timestamp, if that tells it from its neighbours."""
+    packet: int = 0
+    """The number of a key frame's packet before it."""
+    start: float | None = None
+    """That of the `Timeline`."""
+    problem: str = ""
+    """What had gone wrong until then."""
 
 
 class Colours(NamedTuple):
@@ -52,6 +72,55 @@ def video_stream(container: Any) -> Any:
         container.close()
         raise ValueError("it holds no video that can be decoded")
     return stream
+
+
+class Packets:
+    """The frames in a file's video stream, past damaged packets; all, or those after a place."""
+
+    def __init__(self, stream: Any, after: Place | None) -> None:
+        self._stream, self._after = stream, after
+        self.count, self.problem = 0, after.problem if after else ""
+        self._keys = deque([0])
+        """The numbers of the last key frames' packets."""
+
+    def key_before(self, frame: int) -> int:
+        """The number of a packet from which the frame of this number can be decoded."""
+        while len(self._keys) > 1 and self._keys[1] <= frame - _MOST_REORDERED:
+            self._keys.popleft()
+        return self._keys[0]
+
+    def frames(self) -> Iterator[tuple[Any, int | None]]:
+        """Each PyAV frame, with its timestamp."""
+        after, container = self._after, self._stream.container
+        # Seeking is inexact in many formats, and passing over packets is nearly as quick.
+        first_packet = after.packet if after and after.tick is not None else 0
+        passed = 0
+        try:
+            for packet in container.demux(self._stream):
+                if packet.is_keyframe:
+                    self._keys.append(self.count)
+                if packet.size:
+                    self.count += 1
+                if self.count <= first_packet:
+                    continue
+                try:
+                    frames = packet.decode()
+                except av.FFmpegError:
+                    if not after:
+                        self.problem = "some of its data is damaged"
+                    continue
+                for frame in frames:
+                    # AVI states only when each packet is due, and a frame shows as it comes out.
+                    tick = frame.dts if container.format.name == "avi" else frame.pts
+                    if not after:
+                        yield frame, tick
+                    elif tick == after.tick if first_packet else passed == after.number:
+                        after = None
+                    passed += 1
+        except av.FFmpegError as error:
+            self.problem = error.strerror or "it cannot be read"
+        if after:
+            self.problem = "the frame at which an earlier run stopped is not in it"
 
 
 class Decoder:

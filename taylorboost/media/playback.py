@@ -42,7 +42,7 @@ class LateOutput:
     def __init__(self, clip: Clip, sink: Sink | None) -> None:
         self._sink, self._waiting = sink, deque[Frame]()
         is_file = sink and not clip.is_stream
-        self._again = iter(Clip(clip.source, clip.threads)) if is_file else None
+        self._again = iter(clip.reopened()) if is_file else None
 
     def expect(self, frame: Frame) -> None:
         """Call it with each frame as it is first read."""

@@ -177,7 +177,7 @@ def _writing(
                 output.metadata["title"] = _LIVE_TITLE
             if signed:  # MP4 keeps a comment behind its long index, but a handler's name before it
                 output.metadata["comment"] = writer.stream.metadata["handler_name"] = SIGNATURE
-            if like and not like.files and not like.is_stream:
+            if like and like.has_sound_in_step:
                 writer.sound = _sound_of(stack.enter_context(like.open()), output, kind, like)
             try:
                 yield writer
@@ -190,8 +190,7 @@ def _writing(
                 raise ValueError(f"{path}: there was no frame to write")
             writer.finish(whole=stopped is None)
         if target.is_file() and (is_live or _is_live_recording(target)):
-            target.rename(earlier := _dated(target, target.stat().st_mtime))
-            log.info("The earlier %s is kept as %s", path, earlier.name)
+            set_aside(path)
         if file != draft:
             file.replace(draft)
     if stopped:
@@ -204,6 +203,13 @@ def _sound_of(source: Any, output: Any, kind: _Kind, like: Clip) -> Sound | None
     if source.streams.audio:
         log.warning("%s: its sound cannot be decoded, so its copy is silent", like.name)
     return None
+
+
+def set_aside(path: PathLike) -> None:
+    """Keep a live run's earlier output, which cannot be made again, under a dated name."""
+    target = resolved(path)
+    target.rename(earlier := _dated(target, target.stat().st_mtime))
+    log.info("The earlier %s is kept as %s", path, earlier.name)
 
 
 def _dated(target: Path, when: float) -> Path:

@@ -12,9 +12,13 @@ from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, around, centres, pixels_under
 
 Colour = tuple[int, int, int]
-GREEN, RED, WHITE, BLACK = (80, 220, 60), (60, 60, 240), (255, 255, 255), (0, 0, 0)
+"""Blue, green and red."""
+GREEN = (80, 220, 60)
+RED = (60, 60, 240)
+WHITE = (255, 255, 255)
 _HIDDEN_MARGIN = 0.4  # of a box's shorter side; a face's box leaves out the forehead and the chin
-_HIDDEN_BLOCKS = 4
+_HIDDEN_BLOCKS = 4  # mean colours along each side of a patch
+_FONT_PIXELS = 30  # the size of a font that matches OpenCV's at a scale of 1
 
 
 def colour_of(number: int) -> Colour:
@@ -26,18 +30,27 @@ def _stroke(image: Image) -> int:
     return max(round(min(image.shape[:2]) / 350), 1)
 
 
+def _lettering(text: str, stroke: int) -> np.ndarray:
+    """How much of each pixel the letters cover, from 0 to 255."""
+    font, thickness = (cv2.FONT_HERSHEY_SIMPLEX, 0.3 + 0.15 * stroke), 1 + stroke // 3
+    if not text.isascii():  # which is all that OpenCV 4 can draw
+        from taylorboost.media.fonts import lettering
+
+        return lettering(text, pixels=round(_FONT_PIXELS * font[1]))
+    (width, height), descent = cv2.getTextSize(text, *font, thickness)
+    ink = np.zeros((height + descent + 2, width + 3), np.uint8)
+    cv2.putText(ink, text, (1, height + 2), *font, 255, thickness, cv2.LINE_AA)
+    return ink
+
+
 def draw_text(image: Image, text: str, x: float, y: float, ground: Colour = WHITE) -> int:
     """Text on a coloured ground whose lower left corner is near (x, y). Returns its height."""
-    stroke = _stroke(image)
-    font = cv2.FONT_HERSHEY_SIMPLEX, 0.3 + 0.15 * stroke
-    (width, height), descent = cv2.getTextSize(text, *font, 1 + stroke // 3)
-    height += descent + 2
-    left = int(max(min(x, image.shape[1] - width - 2), 0))
-    bottom = int(min(max(y, height), image.shape[0]))
-    cv2.rectangle(image, (left, bottom - height), (left + width + 2, bottom), ground, cv2.FILLED)
-    cv2.putText(
-        image, text, (left + 1, bottom - descent), *font, BLACK, 1 + stroke // 3, cv2.LINE_AA
-    )
+    ink = _lettering(text, _stroke(image))
+    height, width = ink.shape
+    left = int(max(min(x, image.shape[1] - width), 0))
+    top = int(max(min(y, image.shape[0]) - height, 0))
+    region = image[top : top + height, left : left + width]
+    region[:] = (1 - ink[: region.shape[0], : region.shape[1], None] / 255) * ground
     return height
 
 

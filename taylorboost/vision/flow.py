@@ -23,7 +23,7 @@ _LOOK, _CLEARLY_ALIKE = 14, 0.75
 _STILL = 0.15  # pixels of a sketch, below which a camera's shift is noise
 
 
-class Sketch(NamedTuple):
+class Thumbnail(NamedTuple):
     """A small grey copy of a frame."""
 
     grey: NDArray[np.uint8]
@@ -31,7 +31,7 @@ class Sketch(NamedTuple):
     """Its width and height over the frame's."""
 
     @classmethod
-    def of(cls, image: Image, longest: int) -> Sketch:
+    def of(cls, image: Image, longest: int = 384) -> Thumbnail:
         """At most `longest` pixels across."""
         size = np.array(image.shape[1::-1])
         wanted = np.maximum(np.rint(size * min(longest / size.max(), 1)), 1).astype(int)
@@ -47,18 +47,23 @@ def _grid(side: int) -> Points:
     return (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
 
 
-def _flow(before: Sketch, after: Sketch, points: Points) -> tuple[Points, NDArray[np.bool_]]:
+def _flow(before: Thumbnail, after: Thumbnail, points: Points) -> tuple[Points, NDArray[np.bool_]]:
     """Where the points of one sketch lie in the other, and which of them were found."""
     flow: Any = cv2.calcOpticalFlowPyrLK
     moved, found, _ = flow(before.grey, after.grey, points.astype(np.float32), None, **_SEARCH)
     return moved.astype(float), found.ravel() > 0
 
 
-def camera_shift(before: Sketch, after: Sketch, objects: Boxes) -> Points:
+def camera_shift(before: Thumbnail, after: Thumbnail, objects: Boxes) -> Points:
     """By how many of the frame's pixels the scene around these objects has moved."""
     is_free = np.ones(before.grey.shape, bool)
     for x, y, width, height in np.ceil(objects * np.tile(before.zoom, 2)).astype(int).tolist():
         is_free[max(y - 2, 0) : max(y + height + 2, 0), max(x - 2, 0) : max(x + width + 2, 0)] = 0
+    if (
+        np.count_nonzero((cv2.absdiff(before.grey, after.grey) > 10) & is_free)
+        < 0.01 * is_free.size
+    ):
+        return np.zeros(2)
     points = _grid(7) * before.grey.shape[::-1]
     points = points[is_free[tuple(points.astype(int).T[::-1])]]
     if len(points) < _LEAST_POINTS:
@@ -73,7 +78,9 @@ def camera_shift(before: Sketch, after: Sketch, objects: Boxes) -> Points:
     return shift / before.zoom if length > _STILL and agree.mean() > 0.5 else np.zeros(2)
 
 
-def follow_boxes(before: Sketch, after: Sketch, boxes: Boxes) -> tuple[Boxes, NDArray[np.bool_]]:
+def follow_boxes(
+    before: Thumbnail, after: Thumbnail, boxes: Boxes
+) -> tuple[Boxes, NDArray[np.bool_]]:
     """The boxes of one frame in the next, and which of them could be followed. The others stay."""
     growth = np.divide(after.grey.shape, before.grey.shape)[::-1]
     followed, held = boxes * np.tile(before.zoom * growth, 2), np.zeros(len(boxes), bool)
@@ -97,7 +104,7 @@ def _moved(box: Boxes, old: Points, new: Points) -> Boxes:
     return around(np.median(new - (old - centres(box)) * growth, axis=0), box[2:] * growth)
 
 
-def look_of(sketch: Sketch, box: Boxes, rim: int = 0) -> NDArray[np.float32]:
+def look_of(sketch: Thumbnail, box: Boxes, rim: int = 0) -> NDArray[np.float32]:
     """A box's content at a small fixed size, with so many more samples on every side."""
     x, y, width, height = box * np.tile(sketch.zoom, 2)
     across, down, side = width / _LOOK / 2, height / _LOOK / 2, _LOOK + 2 * rim
@@ -107,7 +114,7 @@ def look_of(sketch: Sketch, box: Boxes, rim: int = 0) -> NDArray[np.float32]:
     return cv2.resize(fine, (side, side)).astype(np.float32)
 
 
-def find_look(sketch: Sketch, box: Boxes, look: NDArray[np.float32]) -> tuple[Boxes, float]:
+def find_look(sketch: Thumbnail, box: Boxes, look: NDArray[np.float32]) -> tuple[Boxes, float]:
     """The box, or one nearby that is clearly more like `look`; and its correlation with it."""
     rim = 3 * _LOOK // 2
     likeness = cv2.matchTemplate(look_of(sketch, box, rim), look, cv2.TM_CCOEFF_NORMED)

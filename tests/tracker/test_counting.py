@@ -59,6 +59,31 @@ def test_going_round_a_line_is_no_crossing_and_going_through_it_unseen_is():
     assert [e.direction for e in walk(Counter([(50, 0, 50, 100)]), places)] == ["left"]
 
 
+@pytest.mark.parametrize(
+    ("places", "ways"),
+    [
+        ([(50, y) for y in range(52, 190, 6)], ["down"]),  # first seen with its feet past the line
+        ([(50, y) for y in range(190, 52, -6)], ["up"]),
+        ([(x, 52) for x in range(5, 190, 6)], []),  # along the edge
+        ([(50, y) for y in range(110, 190, 6)], []),  # out of a door
+    ],
+)
+def test_a_line_near_the_edge_counts_who_comes_or_goes_over_that_edge(places, ways):
+    events = walk(Counter([(0, 30, 200, 30)], size=(200, 200)), [None, *places, None])
+    assert [event.direction for event in events] == ways
+
+
+def test_counts_and_stays_outlast_a_change_of_frame_size():
+    counter = Counter([(150, 0, 150, 200)], [SQUARE], size=(300, 300))
+    for frame, x in enumerate(range(110, 190, 4)):
+        zoom = 1 if frame < 10 else 2
+        counter.resize((300 * zoom, 300 * zoom))
+        box = tuple(zoom * np.array([x - 10, 100, 20, 50]))
+        counter.update([Track(1, box, 1, "a", True)], frame / 10)
+    assert [round(event.seconds, 3) for event in counter.finish()] == [2.0]
+    assert counter.crossings == {("line 1", "right", "a"): 1}
+
+
 def test_stays_and_occupancy():
     xs = [50] * 5 + [150] * 20 + [198, 202] * 5 + [250] * 5 + [150] * 10
     events = walk(counter := Counter(zones=[SQUARE]), [(x, 150) for x in xs])
@@ -84,7 +109,14 @@ def test_the_command_and_a_saved_layout_at_another_size(tmp_path):
     files = {name: tmp_path / name for name in ("a.json", "a.png", "a.mp4", "a.csv")}
     options = zip(("--save-layout", "--plot", "--draw", "--occupancy"), files.values())
     ran = run(
-        "count", CROWD, *shapes, "--format", "json", *(word for pair in options for word in pair)
+        "count",
+        CROWD,
+        "--model",
+        "face",
+        *shapes,
+        "--format",
+        "json",
+        *(word for pair in options for word in pair),
     )
     crossings = [(r["name"], r["direction"]) for r in ran.records if r["event"] == "cross"]
     assert sorted(crossings) == [("=door", "left"), ("=door", "right")]
@@ -105,7 +137,11 @@ def test_the_command_and_a_saved_layout_at_another_size(tmp_path):
     }
     files["a.json"].write_text(json.dumps(halved), "utf-16")
     rows = csv.DictReader(
-        io.StringIO(run("count", CROWD, "--layout", files["a.json"], "--format", "csv").out)
+        io.StringIO(
+            run(
+                "count", CROWD, "--model", "face", "--layout", files["a.json"], "--format", "csv"
+            ).out
+        )
     )
     assert [(row["name"], row["direction"]) for row in rows] == [
         ("'=door", way) for _, way in crossings

@@ -161,7 +161,15 @@ def test_show_waits_for_a_key(desktop):
 
 @needs_screen
 def test_lines_and_zones_are_drawn_named_and_saved(desktop):
-    desktop.start("tracker.count", CROWD, "--save-layout", "a.json", title="lines and zones")
+    desktop.start(
+        "tracker.count",
+        CROWD,
+        "--model",
+        "face",
+        "--save-layout",
+        "a.json",
+        title="lines and zones",
+    )
     desktop.drag(320, 10, 320, 340)
     for key in ("q", "x", "BackSpace", "1"):
         desktop.press(key)

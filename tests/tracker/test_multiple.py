@@ -2,19 +2,21 @@ import csv
 import dataclasses
 import io
 import itertools
+import logging
+from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
 import supervision
 from helpers import CROWD, ROOT, badge, best_overlaps, pasted, refused, run, texture, write_clip
+from tracker.multiple.offline import OfflineTracker
 
 from detector import Detector
-from taylorboost.media.video import Clip
+from taylorboost.media.video import Clip, Frame
 from taylorboost.vision.boxes import as_boxes, iou
-from taylorboost.vision.flow import Sketch
-from tracker import MultiTracker, follow_clip
-from tracker.multiple.hindsight import Hindsight
+from taylorboost.vision.flow import Thumbnail
+from tracker import Counter, MultiTracker, follow_clip
 from tracker.multiple.linking.pairing import best_pairs, near_pairs
 from tracker.multiple.scanning import Scanner
 from tracker.multiple.tracks import as_detections
@@ -60,7 +62,7 @@ def test_the_tracker_carries_objects_through_misses_and_dead_tracks_end():
     assert not any(track.detected for track in tracks)
     for _ in range(60):
         tracks = tracker.update(frame.image * 0)
-    assert tracks == tracker.linker.trajectories == []
+    assert tracks == tracker.associator.tracklets == []
 
 
 def test_numbers_survive_a_change_of_frame_size():
@@ -87,14 +89,14 @@ def test_the_commands_formats_agree(tmp_path):
 
 
 def test_a_stopped_run_keeps_every_blurred_frame(tmp_path, monkeypatch):
-    frames, update = itertools.count(), MultiTracker.update
+    frames, update = itertools.count(), MultiTracker.observe
 
     def update_until_stopped(tracker, *arguments, **options):
         if next(frames) == 11:
             raise KeyboardInterrupt
         return update(tracker, *arguments, **options)
 
-    monkeypatch.setattr(MultiTracker, "update", update_until_stopped)
+    monkeypatch.setattr(MultiTracker, "observe", update_until_stopped)
     assert run("multi", CROWD, "--blur", tmp_path / "a.mp4").status == 130
     assert len(list(Clip(tmp_path / "a.mp4"))) == 12
 
@@ -129,19 +131,99 @@ def test_numbers_survive_a_camera_that_jerks():
         assert {t.id: round(t.box[0] + pan, -1) for t in tracks} == {1: 300, 2: 330}
 
 
-def test_hindsight_fills_a_gap_and_drops_a_passing_false_alarm(tmp_path):
-    class Scripted(MultiTracker):
-        def update(self, frame, **options):
-            step = self.linker.frame + 1
-            boxes = walkers([None if 40 <= step < 70 else 20 + 2 * step])[1]
-            return super().update(frame, boxes + [(400, 5, 20, 30)] * (step in (9, 10)))
+def painted_boxes(image):
+    """Someone's own detector, which finds what has a strong colour."""
+    _, _, boxes, _ = cv2.connectedComponentsWithStats((np.ptp(image, axis=2) > 90).astype(np.uint8))
+    return [(*box[:4], 0.9) for box in boxes[1:] if box[4] > 50]
 
+
+def test_any_function_gets_its_gaps_filled_and_a_passing_false_alarm_dropped(tmp_path):
     images = [walkers([None if 40 <= step < 70 else 20 + 2 * step])[0] for step in range(200)]
-    moments = list(follow_clip(write_clip(tmp_path / "a.mp4", images), Scripted(None)))
+    for step in (9, 10):
+        images[step][5:35, 400:420] = (0, 0, 255)
+    moments = list(follow_clip(write_clip(tmp_path / "a.mp4", images), MultiTracker(painted_boxes)))
     assert [moment.frame for moment in moments] == list(range(200))
     for step, _, _, [track] in moments:
         assert (track.id, track.detected) == (1, not 40 <= step < 70)
-        assert track.box == pytest.approx((20 + 2 * step, 50, 24, 60), abs=1)
+        assert track.box == pytest.approx((20 + 2 * step, 50, 24, 60), abs=1.5)
+
+
+def test_a_clip_keeps_the_objects_that_were_added(tmp_path):
+    boxes = [(20 + 2 * step, 50, 40, 40) for step in range(20)]
+    images = [pasted(walkers([])[0], badge(), box) for box in boxes]
+    tracker = MultiTracker(lambda _: [])
+    number = tracker.add(images[0], boxes[0])
+    *_, last = follow_clip(write_clip(tmp_path / "a.mp4", images), tracker)
+    assert [track.id for track in last.tracks] == [number]
+    assert last.tracks[0].box == pytest.approx(boxes[-1], abs=3)
+
+
+def crossings_of_traffic(rate, speed, colours, headway=3.0):
+    """Cars of 40×20 pixels, which pass one after the other at so many pixels a second."""
+    road, frames = np.full((90, 960, 3), 120, np.uint8), []
+    for number in range(round((headway * len(colours) + 960 / speed) * rate)):
+        frames.append(Frame(road.copy(), number, number / rate))
+        for car, colour in enumerate(colours):
+            x = round((number / rate - car * headway) * speed) - 40
+            cv2.rectangle(frames[-1].image, (x, 40, 40, 20), colour, cv2.FILLED)
+    counter = Counter([(480, 0, 480, 90)])
+    for moment in OfflineTracker(MultiTracker(painted_boxes)).follow(frames):
+        counter.update(moment.tracks, moment.time)
+    counter.finish()
+    return counter.crossings
+
+
+@pytest.mark.parametrize(("rate", "speed"), [(1, 45), (1, 130), (2, 250), (5, 250), (25, 1000)])
+def test_look_alikes_count_once_each_however_far_they_move_between_frames(rate, speed):
+    crossings = crossings_of_traffic(rate, speed, [(40, 40, 200)] * 5, headway=max(400 / speed, 1))
+    assert crossings == {("line 1", "right", "object"): 5}
+
+
+def test_detections_that_cannot_be_linked_are_reported(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("tracker"), "propagate", True)
+    assert not crossings_of_traffic(1, 1300, [(40, 40, 200)] * 12, headway=2.7)
+    assert "could not be linked" in caplog.text
+
+
+def test_a_class_that_wavers_gives_one_track_of_one_class():
+    online, offline, moments, ids = (
+        MultiTracker(None),
+        OfflineTracker(MultiTracker(None)),
+        [],
+        set(),
+    )
+    for step in range(60):
+        image, [box] = walkers([20 + 5 * step])
+        rows = [(*box, 0.9, 7 if step % 15 < 5 else 2), (*box, 0.5, 5)]
+        ids |= {track.id for track in online.update(image, rows, time=step / 10)}
+        moments += offline.add(Frame(image, step, step / 10), detections=rows)
+    assert ids == {1}
+    assert [[(t.id, t.label) for t in m.tracks] for m in moments + offline.finish()] == [
+        [(1, "2")]
+    ] * 60
+
+
+@pytest.mark.parametrize(("rate", "step", "share"), [(30, 1, 1 / 3), (30, 15, 1), (5, 1, 1)])
+def test_the_detector_runs_as_often_as_times_and_speeds_require(rate, step, share):
+    detect = mock.Mock(side_effect=painted_boxes)
+    tracker = MultiTracker(detect)
+    for number in range(30):
+        [track] = tracker.update(walkers([10 + step * number])[0], time=number / rate)
+    assert track.box[0] == pytest.approx(10 + step * 29, abs=1.5)
+    assert detect.call_count == pytest.approx(30 * share, abs=2)
+    with pytest.raises(ValueError, match="later"):
+        tracker.update(badge(), time=0.0)
+
+
+def test_a_change_of_size_leaves_no_ghost_and_keeps_the_counts(photo):
+    scene = pasted(
+        np.full((360, 640, 3), 120, np.uint8), photo[70:190, 310:430], (400, 200, 90, 90)
+    )
+    tracker = MultiTracker()
+    for step in range(24):
+        zoom = 1 if step < 12 else 1.5
+        [track] = tracker.update(cv2.resize(scene, None, fx=zoom, fy=zoom))
+        assert (track.id, round(track.box[0] / zoom, -2)) == (1, 400)
 
 
 def test_detections_from_outside_and_tracks_for_supervision():
@@ -204,12 +286,12 @@ def test_a_fixed_camera_is_scanned_where_it_changes_and_who_stands_still_is_kept
 
 def test_a_scanned_region_gives_the_boxes_of_the_whole_frame(photo):
     detector, empty = Detector.load(), np.full((720, 1280, 3), 120, np.uint8)
-    scanner = Scanner(detector.detect, 24, detector.models[0].grain(24))
-    scanner.scan(empty, Sketch.of(empty, 384), as_boxes([]))
+    scanner = Scanner(24, detector.models[0].grain(24))
+    scanner.scan(detector.detect, empty, Thumbnail.of(empty), as_boxes([]))
     errors = []
     for x in range(400, 470, 13):
         frame = pasted(empty, photo[70:190, 310:430], (x, x - 100, 90, 90))
-        found = scanner.scan(frame, Sketch.of(frame, 384), as_boxes([]))
+        found = scanner.scan(detector.detect, frame, Thumbnail.of(frame), as_boxes([]))
         [error] = np.abs(found.boxes - detector.detect(frame).boxes)
         errors.append(error)
     assert np.mean(errors) < 0.8  # off the grain, it is twice that
@@ -218,8 +300,15 @@ def test_a_scanned_region_gives_the_boxes_of_the_whole_frame(photo):
 def test_a_chance_find_in_a_still_scene_is_not_kept():
     frame = np.full((720, 1280, 3), 120, np.uint8)
     finds = iter([[(600, 300, 30, 30, 0.9)]])
-    scanner = Scanner(lambda _: as_detections(next(finds, [])), 24, 64)
-    counts = [len(scanner.scan(frame, Sketch.of(frame, 384), as_boxes([]))) for _ in range(3)]
+    scanner = Scanner(24, 64)
+    counts = [
+        len(
+            scanner.scan(
+                lambda _: as_detections(next(finds, [])), frame, Thumbnail.of(frame), as_boxes([])
+            )
+        )
+        for _ in range(3)
+    ]
     assert counts == [1, 0, 0]
 
 
@@ -234,7 +323,7 @@ def test_sparse_pairing_equals_dense_pairing():
     gains = (0.1 - distances) * (distances <= reaches[:, None])
     best = gains.clip(0)[linear_sum_assignment(gains.clip(0), maximize=True)].sum()
     chosen = best_pairs(rows, columns, gains[rows, columns])
-    assert sum(gains[pair] for pair in chosen) == pytest.approx(best)
+    assert gains[chosen].sum() == pytest.approx(best)
 
 
 def test_trackeval_reads_the_mot_output(tmp_path):
@@ -257,15 +346,24 @@ def test_trackeval_reads_the_mot_output(tmp_path):
 
 
 def test_objects_that_stay_on_top_of_each_other_keep_their_numbers():
-    tracker = MultiTracker(None)
-    hindsight, image, settled = Hindsight(tracker), walkers([])[0], []
+    offline, image, settled = OfflineTracker(MultiTracker(None)), walkers([])[0], []
     for step in range(220):
         apart = np.clip(step - 180, 0, 30) + 10
         people = [(100, 50, 24, 60, 0.9, 0), (100 + apart, 50, 24, 60, 0.8, 0)]
-        tracker.update(image, [*people, (104, 52, 12, 12, 0.7, 1)])  # and a face
-        settled += hindsight.add()
-    settled += hindsight.finish()
-    assert {tuple(sorted(track.id for track in tracks)) for tracks in settled} == {(1, 2, 3)}
+        face = (104, 52, 12, 12, 0.7, 1)
+        settled += offline.add(Frame(image, step, step / 30), detections=[*people, face])
+    settled += offline.finish()
+    assert {tuple(sorted(track.id for track in each.tracks)) for each in settled} == {(1, 2, 3)}
+
+
+def test_memory_stays_flat_while_an_object_stays_and_others_pass():
+    offline, image = OfflineTracker(MultiTracker(None)), walkers([])[0]
+    for step in range(400):
+        rows = [(400, 50, 24, 60), (10 * (step % 20), 90 * (step // 20 % 2), 24, 60)]
+        offline.add(Frame(image, step, step / 2), detections=rows)
+    tracks = offline.tracker.linker.tracks
+    assert offline.tracker.last_id >= 20
+    assert sum(len(each.observations) for each in tracks) < 100
 
 
 def test_sizes_that_follow_the_picture_follow_the_frame_and_not_its_changed_part(monkeypatch):

@@ -13,13 +13,14 @@ import numpy as np
 import pytest
 from helpers import CROWD, refused, run
 from servers import Answer, LivePlaylist, encoded, motion_jpeg, numbered, serving
+from tracker.counting.outputs import Summaries
 
 from taylorboost.media import video
 from taylorboost.media.streams import feed, hls
 from taylorboost.media.video import Clip
-from tracker.counting.plot import History
 
-DOOR, ROOM = ("--line", "320,0,320,360"), ("--zone", "0,0,640,0,640,360,0,360")
+DOOR = "--model", "face", "--line", "320,0,320,360"
+ROOM = "--model", "face", "--zone", "0,0,640,0,640,360,0,360"
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,8 @@ def test_an_outage_ends_the_stays_while_it_lasts_and_counting_goes_on(walk, tmp_
         return Answer(body) if request.visit < 2 else Answer(b"", status=503)
 
     with serving(answer) as url:
-        ran = run("count", url, *ROOM, "-o", events, "--occupancy", now, "--give-up", 0.5)
+        totals = "--every", "1s", "--totals", tmp_path / "totals.csv"
+        ran = run("count", url, *ROOM, "-o", events, "--occupancy", now, *totals, "--give-up", 0.5)
         assert refused(run("count", url, *ROOM), "answers 503")
     assert refused(ran, "answers 503")
     assert "is back" in ran.err and "no frames from" in ran.err
@@ -61,6 +63,9 @@ def test_an_outage_ends_the_stays_while_it_lasts_and_counting_goes_on(walk, tmp_
     stays = rows_of(events)
     assert [float(row["seconds"]) for row in stays] == pytest.approx([1.2] * 6, abs=0.01)
     assert len({row["id"] for row in stays}) == 6
+    intervals = rows_of(tmp_path / "totals.csv")
+    assert sum(int(row["count"] or 0) for row in intervals) == 6
+    assert sum(float(row["recorded_seconds"]) for row in intervals) == pytest.approx(2.4, abs=0.05)
     assert float(stays[-1]["time"]) > 2 and stays[-1]["clock"] > stays[0]["clock"]
 
 
@@ -87,13 +92,13 @@ def interrupting(images, count):
 
 
 def test_a_second_signal_loses_neither_the_recording_nor_the_plot(walk, tmp_path, monkeypatch):
-    plot = History.plot
+    plot = Summaries.write
 
     def interrupted_plot(*arguments):
         signal.raise_signal(signal.SIGINT)
         plot(*arguments)
 
-    monkeypatch.setattr(History, "plot", interrupted_plot)
+    monkeypatch.setattr(Summaries, "write", interrupted_plot)
     outputs = "-o", tmp_path / "e.csv", "--draw", tmp_path / "v.mp4", "--plot", tmp_path / "p.png"
     with serving(lambda _: motion_jpeg(interrupting(walk[:1], 20), 0.03)) as url:
         ran = run("count", url, *ROOM, *outputs)

@@ -16,7 +16,7 @@ from tracker.teaching import labels
 from tracker.teaching.job import EFFORT
 from tracker.teaching.lesson import Example
 from tracker.teaching.lookalikes import with_lookalikes
-from tracker.view.pupil import Pupil
+from tracker.view.learner import Learner
 
 
 def test_one_box_teaches_a_model_and_corrected_labels_are_kept(tmp_path):
@@ -123,18 +123,18 @@ def test_the_live_view_teaches_the_sure_frames_since_the_drag(tmp_path, monkeypa
     monkeypatch.setattr(
         "tracker.teaching.job.learn", lambda examples, *_, **__: taught.extend(examples)
     )
-    pupil = Pupil(threads=1)
-    pupil.learn(tmp_path / "a.npz")
-    assert "DRAG" in pupil.state
-    pupil.restart(dragged=1)
+    learner = Learner(threads=1)
+    learner.learn(tmp_path / "a.npz")
+    assert "DRAG" in learner.state
+    learner.restart(dragged=1)
     for number, confidence in enumerate((0.9, 0.1, 0.8)):
         dragged = Track(2, (4, 4, 20, 20), confidence, "object", False, -1)
-        pupil.watch(
+        learner.watch(
             Frame(badge(), number, 0), Tracks([Track(1, (0, 0, 9, 9), 1, "face", True), dragged])
         )
-    pupil.learn(tmp_path / "a.npz")
-    pupil._thread.join()
+    learner.learn(tmp_path / "a.npz")
+    learner._thread.join()
     assert [(each.name, each.boxes.tolist()) for each in taught] == [
         (f"frames/frame-{n}", [[4, 4, 20, 20]]) for n in (0, 2)
     ]
-    assert [pupil.take_model(), pupil.take_model()] == [tmp_path / "a.npz", None]
+    assert [learner.take_model(), learner.take_model()] == [tmp_path / "a.npz", None]

@@ -1,14 +1,17 @@
-"""Lines and zones on a frame, with their running counts."""
+"""Lines and zones on a frame, with their running counts; and a grid to read their points from."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from taylorboost.media.images import Image
-from taylorboost.vision.drawing import draw_text, draw_trail
+from taylorboost.vision.drawing import WHITE, draw_text, draw_trail
 from tracker.counting.counter import Counter, directions
 
-LINE_COLOUR, ZONE_COLOUR = (0, 220, 255), (255, 220, 80)
+LINE_COLOUR = (0, 220, 255)
+ZONE_COLOUR = (255, 220, 80)
+_GRID_STEPS = (10, 20, 50, 100, 200, 500, 1000, 2000)  # pixels
+_MOST_GRID_LINES = 20  # along the longer side
 
 
 def draw_counts(image: Image, counter: Counter) -> None:
@@ -26,3 +29,18 @@ def draw_counts(image: Image, counter: Counter) -> None:
         left = sum(count for (own, _), count in counter.stays.items() if own == name)
         text = f"{name}: {counter.occupancy[name]} now, {left} before"
         draw_text(image, text, *min(zone, key=sum), ZONE_COLOUR)
+
+
+def with_grid(frame: Image) -> Image:
+    """A copy with numbered lines at round numbers of pixels."""
+    height, width = frame.shape[:2]
+    fits = (step for step in _GRID_STEPS if step * _MOST_GRID_LINES >= max(width, height))
+    step, image = next(fits, _GRID_STEPS[-1]), frame.copy()
+    # Each line is half light and half dark, so that it shows on any ground.
+    image[:, 1::step] = image[1::step] = 0
+    image[:, ::step] = image[::step] = WHITE
+    for x in range(step, width - step // 2, step):
+        draw_text(image, str(x), x, 0)
+    for y in range(step, height, step):
+        draw_text(image, str(y), 0, y)
+    return image

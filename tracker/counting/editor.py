@@ -19,7 +19,9 @@ _HELP = (
     "drag: a line   clicks, and the first corner again: a zone",
     "type: name the last   Backspace: undo   Enter: start   Esc: quit",
 )
-_ENTER, _BACKSPACE, _ESCAPE = ("\r", "\n"), ("\b", "\x7f"), "\x1b"
+_ENTER = ("\r", "\n")
+_BACKSPACE = ("\b", "\x7f")
+_ESCAPE = "\x1b"
 
 
 class Editor:
@@ -43,7 +45,7 @@ class Editor:
                 raise KeyboardInterrupt
             if key in _ENTER:
                 self._close_zone()
-                if any((layout := self._layout())[:2]) and not self._corners:
+                if not ((layout := self._layout()).is_empty or self._corners):
                     return layout
             elif key:
                 self._on_key(key)
@@ -93,10 +95,11 @@ class Editor:
 
     def _on_key(self, key: str) -> None:
         if self._corners:
-            del self._corners[len(self._corners) - (key in _BACKSPACE) :]
+            if key in _BACKSPACE:
+                self._corners.pop()
         elif self._shapes:
             kind, name, points = self._shapes.pop()
             if key not in _BACKSPACE:
-                self._shapes.append((kind, name + key * (" " <= key <= "~"), points))
+                self._shapes.append((kind, name + key if " " <= key <= "~" else name, points))
             elif name:
                 self._shapes.append((kind, name[:-1], points))

@@ -14,8 +14,8 @@ from taylorboost.jobs import cli
 from taylorboost.storage.files import PathLike
 
 Points = tuple[tuple[float, float], ...]
-MOST_POINTS = 10_000
-_MOST_BYTES = 1 << 20
+MOST_POINTS = 10_000  # of a zone
+_MOST_BYTES = 1 << 20  # of a layout file
 
 
 class Layout(NamedTuple):
@@ -34,6 +34,10 @@ class Layout(NamedTuple):
             for name, points in shapes if isinstance(shapes, _Pairs) else (("", s) for s in shapes):
                 layout.add(kind, str(name), points)
         return layout
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.lines or self.zones)
 
     def add(self, kind: str, name: str, given: Any) -> None:
         """A "line" or "zone" through `x, y, x, y...` or through pairs. An empty name is made up."""
@@ -58,7 +62,7 @@ class Layout(NamedTuple):
         across, down = (new / old for new, old in zip(size, self.size or size))
         lines, zones = (
             {name: tuple((x * across, y * down) for x, y in s) for name, s in shapes.items()}
-            for shapes in self[:2]
+            for shapes in (self.lines, self.zones)
         )
         for name, points in (lines | zones).items():
             if any(max(axis) < 0 or min(axis) > side for axis, side in zip(zip(*points), size)):
@@ -134,7 +138,7 @@ def read_layout(path: PathLike) -> Layout:
             if len(sides := _points(saved["size"])) != 1 or min(sides[0]) < 1:
                 raise ValueError("its size is not a width and a height")
             saved["size"] = tuple(map(round, sides[0]))
-        if not any((layout := Layout.of(**saved))[:2]):
+        if (layout := Layout.of(**saved)).is_empty:
             raise ValueError("it has no line and no zone")
     except (TypeError, AttributeError, RecursionError):
         raise ValueError(f"{path}: a layout is JSON with lines, zones and size") from None

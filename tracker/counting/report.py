@@ -15,6 +15,7 @@ from taylorboost.storage.files import PathLike, atomically
 from taylorboost.storage.outputs import protect_live_rows
 from taylorboost.storage.records import Record, appending, csv_line
 from tracker.counting.counter import Counter, Event, directions
+from tracker.counting.tally import Occupancy
 
 if TYPE_CHECKING:
     from taylorboost.media.streams.feed import Feed
@@ -32,19 +33,12 @@ class Table(NamedTuple):
 
 
 EVENT_COLUMNS = (*Event._fields, "clock")
-OCCUPANCY = Table("csv", ("zone", "frame", "time", "objects", "clock"))
+OCCUPANCY = Table("csv", (*Occupancy._fields, "clock"))
 
 
-class LiveStamps:
-    """What a live run adds to each row: the time of day, and a name for the run."""
-
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
-        self._run = f"{feed.time_of_day(0):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-
-    def at(self, seconds: float) -> Record:
-        clock = self._feed.time_of_day(seconds).isoformat(timespec="seconds")
-        return {"clock": clock, "run": self._run}
+def run_name(feed: Feed) -> str:
+    """What tells the rows of one live run from those of another."""
+    return f"{feed.time_of_day(0):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
 def _text(row: Record) -> str:
@@ -56,8 +50,8 @@ def _text(row: Record) -> str:
     return f"{text} {row.get('clock', '')}  {row.get('run', '')}".rstrip()
 
 
-def record_of(event: Event) -> Record:
-    fields = event._asdict().items()
+def record_of(row: Event | Occupancy) -> Record:
+    fields = row._asdict().items()
     return {k: round(v, 4) if isinstance(v, float) else v for k, v in fields if v is not None}
 
 
@@ -118,11 +112,13 @@ def summary(counter: Counter) -> Iterator[str]:
                 f"{counter.crossings[name, way, label]} {way}" for way in sorted(directions(line))
             )
             yield f"{name}, {label}: {', '.join(ways)}"
-        yield from [f"{name}: no crossings"] * (not labels)
+        if not labels:
+            yield f"{name}: no crossings"
     for name in counter.layout.zones:
         labels = sorted(label for own, label in counter.stays if own == name)
         for label in labels:
             count = counter.stays[name, label]
             mean = counter.seconds[name, label] / count
-            yield f"{name}, {label}: {count} stay{'s' * (count > 1)}, mean {mean:.2f} s"
-        yield from [f"{name}: no stays"] * (not labels)
+            yield f"{name}, {label}: {count} {'stay' if count == 1 else 'stays'}, mean {mean:.2f} s"
+        if not labels:
+            yield f"{name}: no stays"

@@ -9,22 +9,27 @@ import numpy as np
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import centres
 from taylorboost.vision.drawing import colour_of, draw_box, draw_trail
-from tracker.multiple.tracks import Track
+from tracker.multiple.tracks import Moment
 
-_TRAIL = 40
+_TRAIL_SECONDS = 2.0
 
 
 class Trails:
     def __init__(self) -> None:
-        self._recent: deque[dict[int, np.ndarray]] = deque(maxlen=_TRAIL)
-        self._tracks: list[Track] = []
+        self._recent: deque[Moment] = deque()
 
-    def add(self, tracks: list[Track]) -> None:
-        self._tracks = tracks
-        self._recent.append({track.id: centres(np.array(track.box)) for track in tracks})
+    def add(self, moment: Moment) -> None:
+        self._recent.append(moment)
+        while (
+            first := self._recent[0]
+        ).size != moment.size or first.time < moment.time - _TRAIL_SECONDS:
+            self._recent.popleft()
 
     def draw(self, image: Image) -> None:
-        for track in self._tracks:
-            points = np.array([places[track.id] for places in self._recent if track.id in places])
-            draw_trail(image, points, colour_of(track.id))
+        boxes: dict[int, list] = {}
+        for moment in self._recent:
+            for track in moment.tracks:
+                boxes.setdefault(track.id, []).append(track.box)
+        for track in self._recent[-1].tracks if self._recent else ():
+            draw_trail(image, centres(np.array(boxes[track.id])), colour_of(track.id))
             draw_box(image, track.box, f"{track.label} {track.id}", colour_of(track.id))

@@ -13,8 +13,9 @@ from taylorboost.media.playback import late_output
 from taylorboost.media.video import Clip, Frame
 from taylorboost.storage.records import Format, Record, csv_line, json_lines, mot_line, rounded
 from tracker.multiple.drawing import Trails
-from tracker.multiple.hindsight import Moment, follow_frames
+from tracker.multiple.offline import OfflineTracker
 from tracker.multiple.options import TrackingOptions
+from tracker.multiple.tracks import Moment
 
 
 def _record(name: str, moment: Moment) -> Record:
@@ -31,7 +32,7 @@ class TrackingJob:
     window: Display | None = None
 
     def __call__(self, task: Task) -> Iterator[Record]:
-        clip = Clip(task.path, self.detector.threads)
+        clip = Clip(task.path, self.detector.threads, rate=self.options.rate)
         tracker, trails = self.options.tracker(self.detector), Trails()
         search = self.options.search(self.detector) if task.hiding else None
 
@@ -46,8 +47,8 @@ class TrackingJob:
             late_output(clip, task.drawn, self.window) as drawn,
             hidden_video(clip, task.hiding, self.options.hide) as hidden,
         ):
-            for moment in follow_frames(tracker, frames(), clip):
-                trails.add(moment.tracks)
+            for moment in OfflineTracker(tracker).follow(frames(), clip):
+                trails.add(moment)
                 drawn.emit(moment.frame, trails.draw)
                 yield _record(task.name, moment)
         clip.require_whole()

@@ -14,14 +14,15 @@ if TYPE_CHECKING:
     from tracker.multiple.tracker import MultiTracker
 
 
-def add_tracking(parser: argparse.ArgumentParser, detect_every: int) -> None:
+def add_tracking(parser: argparse.ArgumentParser, detect_every: int | None = None) -> None:
     add_detection(parser)
+    cli.add_rate(parser)
     parser.add_argument(
         "--detect-every",
         type=int,
         default=detect_every,
         metavar="N",
-        help=f"detect on every Nth frame ({detect_every})",
+        help=f"detect on every Nth frame; default: {detect_every or 'as often as needed'}",
     )
     parser.add_argument(
         "--scan-all", action="store_true", help="also detect where a frame has not changed"
@@ -33,7 +34,7 @@ def add_tracking(parser: argparse.ArgumentParser, detect_every: int) -> None:
 class TrackingOptions(DetectionOptions):
     """What `add_tracking` asks for."""
 
-    detect_every: int = 1
+    detect_every: int | None = None
     scan_all: bool = False
     loss: str = "laplace"
     order: str | None = None
@@ -46,9 +47,13 @@ class TrackingOptions(DetectionOptions):
         """A new tracker, for one clip."""
         from tracker.multiple.tracker import MultiTracker
 
-        own = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("model", "label", "hide")
-        }
-        return MultiTracker(detector, **own)
+        return MultiTracker(
+            detector,
+            loss=self.loss,
+            order=self.order,
+            min_size=self.min_size,
+            max_size=self.max_size,
+            threshold=self.threshold,
+            detect_every=self.detect_every,
+            scan_all=self.scan_all,
+        )

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from detector.detector import Detections
-from taylorboost.vision.boxes import as_boxes
-from tracker.single.tracker import Box
+from taylorboost.vision.boxes import Box, as_boxes
 
 if TYPE_CHECKING:
     import supervision
+
+ADDED_CLASS = -1  # the `class_id` of an object from `MultiTracker.add`
 
 
 class Track(NamedTuple):
     id: int
     box: Box
     score: float
-    """The detector's or, on a frame without a detection, the tracker's."""
+    """The detector's or tracker's, from this frame or the nearest in which the object was seen."""
     label: str
     detected: bool
     class_id: int = 0
@@ -40,9 +42,30 @@ class Tracks(list[Track]):
         return converted
 
 
+class Moment(NamedTuple):
+    """The tracks of one frame of a clip."""
+
+    frame: int
+    time: float
+    size: tuple[int, ...]
+    """The frame's width and height."""
+    tracks: Tracks
+
+
+def joined(parts: Sequence[Detections]) -> Detections:
+    return Detections(
+        boxes=np.concatenate([part.boxes for part in parts]),
+        scores=np.concatenate([part.scores for part in parts]),
+        labels=np.concatenate([part.labels for part in parts]),
+        class_id=np.concatenate([part.class_id for part in parts]),
+    )
+
+
 def as_detections(given: Any) -> Detections:
     """From `Detections`, from supervision's, or from rows of x, y, w, h[, score[, class]]."""
+    scores: Any
     labels: Any
+    class_id: Any
     if isinstance(given, Detections):
         boxes, scores, labels, class_id = given.boxes, given.scores, given.labels, given.class_id
     elif hasattr(given, "xyxy") and hasattr(given, "confidence"):
@@ -59,7 +82,9 @@ def as_detections(given: Any) -> Detections:
                 "detections are a Detections, ours or supervision's, "
                 "or rows of x, y, w, h and perhaps a score and a class number"
             )
-        boxes, (scores, class_id, labels, *_) = rows[:, :4], (*list(rows.T[4:]), None, None, None)
+        boxes, labels = rows[:, :4], None
+        scores = rows[:, 4] if rows.shape[1] > 4 else None
+        class_id = rows[:, 5] if rows.shape[1] > 5 else None
     scores = np.ones(len(boxes)) if scores is None else np.asarray(scores, float)
     if not (np.isfinite(boxes).all() and (boxes[:, 2:] >= 0).all()):
         raise ValueError("a detection's box is not finite, or has a negative size")

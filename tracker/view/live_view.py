@@ -18,11 +18,11 @@ import numpy as np
 from taylorboost.boosting.losses import LOSSES
 from taylorboost.compute import jit
 from taylorboost.jobs.cli import COMPILING
+from taylorboost.media.decoding import OUTAGE
 from taylorboost.media.display import QUIT_KEYS, Display
 from taylorboost.media.images import Image, write_image
 from taylorboost.media.player import Player
 from taylorboost.media.recording import recording
-from taylorboost.media.streams.feed import OUTAGE
 from taylorboost.media.video import Frame
 from taylorboost.storage.interrupts import is_stop_asked
 from taylorboost.vision.boxes import as_boxes
@@ -31,17 +31,20 @@ from tracker.counting.counter import Counter
 from tracker.counting.drawing import draw_counts
 from tracker.counting.layout import Layout
 from tracker.multiple.drawing import Trails
-from tracker.multiple.linking.looks import Discriminator, portraits_of
+from tracker.multiple.linking.appearance import Classifier, crops_of
 from tracker.multiple.options import TrackingOptions
+from tracker.multiple.tracks import Moment
 from tracker.single.tracker import Tracker
-from tracker.view.pupil import Pupil
+from tracker.view.learner import Learner
 
 log = logging.getLogger(__name__)
 
 KEYS = ["drag: follow", "m: model", "l: loss", "space: pause", "r: record", "s: still"]
 KEYS += ["h: score map", "c: clear", "t: teach", "q: quit"]
-_MODELS = ("face", "pedestrian", "car")
-_LEAST_DRAG = 5
+_MODELS = ("face", "pedestrian", "car", "everyday")
+_LEAST_DRAG = 5  # pixels
+_KEY_WIDTH = 125  # pixels that the legend gives to each key
+_MOST_KEYS = 5  # in a line of the legend
 
 
 class LiveView:
@@ -61,7 +64,7 @@ class LiveView:
         models, self._threads = list(options.models), threads
         self._models = itertools.cycle([[name] for name in _MODELS if [name] != models] + [models])
         self._loss, self._frame = options.loss, source.first
-        self._pupil = Pupil(threads)
+        self._learner = Learner(threads)
         self._start_tracking(models)
         self._shows_scores, self._drag = False, list[tuple[int, int]]()
         self._dragged: list[tuple[int, ...]] = []
@@ -90,8 +93,8 @@ class LiveView:
         self._detector.detect(image := self._frame.image)
         (tracker := Tracker()).init(image, (0, 0, 32, 32))
         tracker.update(image)
-        portraits = list(portraits_of(image, as_boxes((0, 0, 32, 32))))
-        Discriminator(portraits, portraits, self._tracker.linker.roster.method)
+        crops = list(crops_of(image, as_boxes((0, 0, 32, 32))))
+        Classifier(crops, crops, self._tracker.linker.method)
 
     def _step(self) -> str:
         paused = self._source.is_paused
@@ -99,8 +102,8 @@ class LiveView:
             with contextlib.suppress(ValueError):  # a drag outside the picture
                 self._tracker.add(self._frame.image, self._dragged.pop())  # type: ignore[arg-type]
                 self._followed += 1
-                self._pupil.restart(self._followed)
-        if model := self._pupil.take_model():
+                self._learner.restart(self._followed)
+        if model := self._learner.take_model():
             self._start_tracking([str(model)])
         if frame := None if paused else self._source.take(patience=0.05):
             self._advance(frame)
@@ -111,17 +114,18 @@ class LiveView:
         return self._window.key(0.03 if paused else 0)
 
     def _advance(self, frame: Frame) -> None:
-        if frame.image.shape != self._frame.image.shape:
-            self._layout = self._layout.fitted(frame.image.shape[1::-1])
-            self._clear()
-        elif self._source.clip.is_live and frame.time - self._frame.time > OUTAGE:
-            self._counter.finish()  # nobody is known again
+        size, clip = frame.image.shape[1::-1], self._source.clip
+        if size != self._counter.layout.size:
+            self._counter.resize(size)
+        if clip.is_live and frame.time - self._frame.time > OUTAGE:
+            self._tracker.end_tracks()
+            self._counter.finish()
         self._recorded += min(frame.time - self._frame.time, 1.0)  # a pause is cut out
         self._frame = frame
-        tracks = self._tracker.update(frame.image, pixel_aspect=self._source.clip.pixel_aspect)
-        self._trails.add(tracks)
+        tracks = self._tracker.update(frame.image, time=frame.time, pixel_aspect=clip.pixel_aspect)
+        self._trails.add(Moment(frame.number, frame.time, size, tracks))
         self._counter.update(tracks, frame.time)
-        self._pupil.watch(frame, tracks)
+        self._learner.watch(frame, tracks)
         self._times.append(time.monotonic())
 
     def _start_tracking(self, models: list[str]) -> None:
@@ -135,7 +139,7 @@ class LiveView:
         self._tracker = self._options.tracker(self._detector)
         self._trails, self._counter = Trails(), Counter(*self._layout)
         self._followed = 0
-        self._pupil.restart(0)
+        self._learner.restart(0)
 
     def _marked(self) -> Image:
         image = self._frame.image.copy()
@@ -149,12 +153,15 @@ class LiveView:
         times = self._times or [0.0]
         rate = (len(times) - 1) / max(times[-1] - times[0], 1e-6)
         labels = "+".join(self._detector.names)
-        state = "   PAUSED" * self._source.is_paused + "   RECORDING" * bool(self._write)
-        state += f"   {self._pupil.state}".rstrip()
-        heading = f"{rate:.0f} frames/s   {labels}   {self._loss}{state}"
+        parts = [f"{rate:.0f} frames/s", labels, self._loss]
+        if self._source.is_paused:
+            parts.append("PAUSED")
+        if self._write:
+            parts.append("RECORDING")
+        heading = "   ".join([*parts, self._learner.state]).rstrip()
         draw_text(image, heading, 0, 0, RED if self._write else WHITE)
         bottom = image.shape[0]
-        per_line = max(min(image.shape[1] // 125, 5), 1)
+        per_line = max(min(image.shape[1] // _KEY_WIDTH, _MOST_KEYS), 1)
         for start in reversed(range(0, len(KEYS), per_line)):
             bottom -= draw_text(image, "   ".join(KEYS[start : start + per_line]), 0, bottom)
         if self._drag:
@@ -175,7 +182,8 @@ class LiveView:
             self._drag[1] = x, y
             if event == cv2.EVENT_LBUTTONUP:
                 box, self._drag = _between(self._drag), []
-                self._dragged += [box] * (min(box[2:]) >= _LEAST_DRAG)
+                if min(box[2:]) >= _LEAST_DRAG:
+                    self._dragged.append(box)
 
     def _on_key(self, key: str) -> None:
         if key == " ":
@@ -193,7 +201,7 @@ class LiveView:
         elif key == "c":
             self._clear()
         elif key == "t":
-            self._pupil.learn(self._new_path(".npz"))
+            self._learner.learn(self._new_path(".npz"))
         elif key == "s":
             write_image(self._new_path(".png"), self._marked())
         elif key == "r" and self._write:

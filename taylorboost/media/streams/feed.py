@@ -12,15 +12,13 @@ from typing import Any, NamedTuple
 
 import av
 
-from taylorboost.media.decoding import Decoder, Frame
+from taylorboost.media.decoding import OUTAGE, Decoder, Frame
 from taylorboost.media.streams.connection import Connection, Dialler
 from taylorboost.media.streams.receiver import STUCK, TICK, Parcel, Receiver
 from taylorboost.media.streams.timing import LEAST_STEP, Position, Timing
 from taylorboost.storage import interrupts
 
 log = logging.getLogger(__name__)
-
-OUTAGE = 5.0  # seconds without a frame, from which a source counts as gone
 
 _POLL = 0.1  # seconds between looks for a signal or a silence
 _WIND_DOWN = 3.0  # seconds after a signal, in which the frames that wait are still given

@@ -1,1 +1,1 @@
-"""From detections to trajectories, and from those to identities."""
+"""From detections to tracklets, by the `associator`, and from those to tracks, by the `linker`."""

@@ -1,143 +1,193 @@
-"""From frame to frame: detections continue, start and end trajectories."""
+"""From tracklets to tracks: which earlier track, if any, each tracklet continues."""
 
 from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.detector import Detections
-from taylorboost.media.images import Image
-from taylorboost.vision.boxes import Boxes, area, centres, clipped, iou
-from tracker.multiple import parameters as tuned
-from tracker.multiple.linking.evidence import Judge
-from tracker.multiple.linking.identities import Roster
-from tracker.multiple.linking.looks import portraits_of, stripes_of
-from tracker.multiple.linking.pairing import best_pairs, near_pairs, overlapping
-from tracker.multiple.linking.trajectory import Sighting, Trajectory, boxes_of
-from tracker.multiple.linking.viewpoint import Viewpoint
+from taylorboost.boosting.losses import Loss
+from tracker.multiple.linking.appearance import Classifier, evenly
+from tracker.multiple.linking.associator import Associator
+from tracker.multiple.linking.motion import CENTRE, Floats, State, sizes_of, student_cost
+from tracker.multiple.linking.pairing import Indices, best_pairs, near_pairs
+from tracker.multiple.linking.tracklet import Observation, Tracklet
+from tracker.multiple.parameters import Parameters
 
-_REACH, _LEAST_INSIDE = 7, 0.4  # standard deviations; and the share of a box within the frame
+_END_OBSERVATIONS = 10  # from which the motion at an end of a tracklet is found
+_MOST_OVERLAP = 1.5  # runs of the detector for which one object may have had two tracklets
+_REACH = 6  # spreads of the predicted position, within which tracklets are tried
+_RIVALS = 8  # nearest objects, against which an object's classifier is boosted
+_RIVAL_CROPS = 4  # of each
+_LIKENESS_RANGE = (-1.5, 1.0)  # within which the classifier's verdict counts
+_LEAST_EVIDENCE = 0.5  # that a tracklet is taken to have
+
+
+class _Ends(NamedTuple):
+    """The last moments of some tracks, or the first of some tracklets."""
+
+    time: Floats
+    state: State
+    evidence: Floats
+    label: NDArray[np.str_]
+    is_at_border: NDArray[np.bool_]
 
 
 class Linker:
-    """Each frame: `predict`, then `link` if the detector ran, then `finish_frame`.
+    """Holds every track that is in sight or may yet go on."""
 
-    The detector runs on one frame in `every`.
-    """
+    def __init__(
+        self, associator: Associator, parameters: Parameters, method: tuple[Loss, str]
+    ) -> None:
+        self._associator, self._parameters, self.method = associator, parameters, method
+        self.tracks: list[Tracklet] = []
+        self._waiting: dict[Tracklet, None] = {}
+        """The tracklets that are not linked yet, oldest first."""
+        self.classifiers: dict[Tracklet, tuple[float, Classifier]] = {}
+        """Each with the time of the last detection that it has learned from."""
 
-    def __init__(self, roster: Roster, every: int) -> None:
-        self.roster, self._every, self._judge = roster, every, Judge()
-        self.trajectories: list[Trajectory] = []
-        self.frame, self.viewpoint = -1, Viewpoint()
+    def link_online(self) -> None:
+        """Link each tracklet as soon as it is confirmed."""
+        due = [t for t in self._associator.tracklets if t.is_confirmed and not t.is_linked]
+        self._link(due, later=[], expected_evidence=self._parameters.expected_evidence)
 
-    @property
-    def boxes(self) -> Boxes:
-        """Of the trajectories, in the frame."""
-        return self.viewpoint.in_frame(boxes_of(self.trajectories))
+    def link_offline(self, until: float) -> None:
+        """Link the tracklets that began before this time, with all that is known by now."""
+        self._waiting |= dict.fromkeys(t for t in self._associator.tracklets if not t.is_linked)
+        ready = [t for t in self._waiting if t.evidence >= self._parameters.link_evidence]
+        for started, group in itertools.groupby(ready, key=lambda each: each.started):
+            if started < until:
+                due = list(group)
+                # One that begins after these have ended may continue them, and is no rival.
+                end = max(each.detected for each in due)
+                later = [t for t in ready if not t.is_linked and started < t.started <= end]
+                self._link(due, later, expected_evidence=0)
+        self._waiting = {
+            each: None
+            for each in self._waiting
+            if not each.is_linked and (each in ready or not each.has_ended)
+        }
 
-    def predict(self, viewpoint: Viewpoint) -> None:
-        self.frame, self.viewpoint = self.frame + 1, viewpoint
-        for each in self.trajectories:
-            each.predict()
+    def forget(self, before: float) -> None:
+        """Drop what no longer matters to the frames from this time on."""
+        oldest = before - self._parameters.longest_gap
+        self.tracks = [each for each in self.tracks if each.last.time >= oldest]
+        self.classifiers = {t: self.classifiers[t] for t in self.tracks if t in self.classifiers}
+        for each in self._associator.tracklets:
+            del each.observations[: max(each.index_at(oldest) - _END_OBSERVATIONS, 0)]
 
-    def link(self, image: Image, found: Detections, thresholds: NDArray, taken: Boxes) -> None:
-        """No trajectory starts on the `taken` boxes, which something else follows."""
-        evidence = self._judge.evidence(found, thresholds)
-        boxes = self.viewpoint.in_scene(found.boxes)
-        sightings = self._sightings(found, boxes, evidence)
-        stripes = stripes_of(portraits := portraits_of(image, found.boxes))
-        for each in self.trajectories:
-            each.missed += 1
-        own: dict[Trajectory, int] = {}
-        for row, index in self._pairs(boxes, found.labels, evidence, stripes):
-            own[each := self.trajectories[row]] = index
-            each.correct(sightings[index], stripes[index])
-        is_free = ~self._are_followed(
-            boxes, found.labels, list(own), self.viewpoint.in_scene(taken)
-        )
-        is_free[list(own.values())] = False
-        for index in np.flatnonzero(is_free).tolist():
-            kind = str(found.labels[index]), int(found.class_id[index])
-            own[each := Trajectory(sightings[index], *kind, stripes[index])] = index
-            self.trajectories.append(each)
-        self._mark_covered()
-        for each in self.trajectories:
-            stretch = each.stretch
-            each.record(portraits[own[each]] if each in own else None, self._every)
-            if each.stretch is not stretch:
-                self.roster.pass_on(stretch, each.stretch)
-
-    def finish_frame(self) -> None:
-        """Give identities to the trajectories that have earned them, and end the lost ones."""
-        confirmed = [each for each in self.trajectories if each.is_confirmed]
-        due = [each.stretch for each in confirmed if each.stretch not in self.roster.identities]
-        busy = {each.stretch for each in confirmed if not each.missed}
-        replaced = set(self.roster.admit(due, busy=busy))
-        inside = area(clipped(boxes := self.boxes, *self.viewpoint.size)) / area(boxes)
-        for each, share in zip(self.trajectories, inside.tolist()):
-            most = tuned.MOST_CARRIED if each.is_carried else tuned.MOST_MISSED / self._every
-            has_left = share < _LEAST_INSIDE and each.seen.frame < self.frame
-            if (
-                each.missed > max(most * each.is_confirmed, 1)
-                or has_left
-                or each.stretch in replaced
-            ):
-                each.stretch.end(self.frame)
-        self.trajectories = [each for each in self.trajectories if each.stretch.ended is None]
-        self.roster.forget(self.frame)
-
-    def _sightings(self, found: Detections, boxes: Boxes, evidence: NDArray) -> list[Sighting]:
-        corners, sides = found.boxes[:, :2], found.boxes[:, 2:]
-        room = np.minimum(corners, self.viewpoint.size - corners - sides).min(axis=1)
-        is_at_border = room < tuned.BORDER * sides.min(axis=1)
-        columns = *centres(boxes).T, *boxes[:, 2:].T, found.scores, evidence, is_at_border
-        return [Sighting(self.frame, *row) for row in zip(*(each.tolist() for each in columns))]
+    def _link(self, due: list[Tracklet], later: list[Tracklet], expected_evidence: float) -> None:
+        """The `later` tracklets compete for the lost tracks, but are not decided yet."""
+        lost = [each for each in self.tracks if each.misses or each.has_ended] if due else []
+        if lost:
+            for row, column in zip(*self._pairs(lost, due + later, expected_evidence)):
+                if column < len(due):
+                    due[column].take_over(lost[row])
+                    self.tracks.remove(lost[row])
+        for each in due:
+            each.is_linked = True
+        self.tracks += due
 
     def _pairs(
-        self, boxes: Boxes, labels: NDArray, evidence: NDArray, stripes: NDArray
-    ) -> list[tuple[int, int]]:
-        """Which trajectory each detection continues, by the log-odds of place, size and colours."""
-        if not (tracks := self.trajectories):
-            return []
-        expected = boxes_of(tracks)
-        noise = tuned.PLACE_NOISE**2 * area(expected)
-        variance = np.array([each.variance for each in tracks]) + noise
-        rows, columns = near_pairs(centres(expected), _REACH * np.sqrt(variance), centres(boxes))
-        miss = ((centres(boxes)[columns] - centres(expected)[rows]) ** 2).sum(axis=1)
-        growth = np.log(boxes[columns, 3] / expected[rows, 3]) / tuned.SIZE_NOISE
-        colours = np.array([each.stripes for each in tracks])[rows] - stripes[columns]
-        # Errors follow Student's t, as a covered object's box is at times far off.
-        costs = 3 * np.log1p(miss / variance[rows] / 4) + np.log(variance / noise)[rows] / 2
-        costs += 2 * np.log1p(growth**2 / 3) + tuned.COLOUR_COST * np.abs(colours).mean(axis=1)
-        costs += tuned.WEAKNESS_COST * np.maximum(0.5 - evidence[columns], 0)
-        costs += tuned.NEWNESS_COST * np.array([not each.is_confirmed for each in tracks])[rows]
-        is_alike = _labels_of(tracks)[rows] == labels[columns]
-        return best_pairs(rows, columns, (tuned.MATCH - costs) * is_alike)
+        self, lost: list[Tracklet], new: list[Tracklet], expected_evidence: float
+    ) -> tuple[Indices, Indices]:
+        p = self._parameters
+        ends, starts = self._ends(lost, is_start=False), self._ends(new, is_start=True)
+        starts = starts._replace(evidence=starts.evidence + expected_evidence)
+        longest = (starts.time.max() - ends.time).clip(0, p.longest_gap)
+        furthest = self._associator.motion.predict(ends.state, longest[:, None])
+        reaches = _REACH * np.sqrt(furthest.variance[CENTRE].max(axis=1))
+        reaches += (1 + ends.state.speed * longest) * sizes_of(ends.state.pose)
+        rows, columns = near_pairs(ends.state.pose[CENTRE], reaches, starts.state.pose[CENTRE])
+        odds = self._odds_by_motion(ends, starts, rows, columns)
+        for pair in np.flatnonzero(odds > -p.likeness_odds):
+            classifier = self._classifier_of(lost[rows[pair]])
+            likeness = classifier.likeness(new[columns[pair]].appearance.crops)
+            odds[pair] += p.likeness_odds * np.clip(likeness, *_LIKENESS_RANGE)
+        return best_pairs(rows, columns, odds)
 
-    @staticmethod
-    def _are_followed(
-        boxes: Boxes, labels: NDArray, seen: list[Trajectory], taken: Boxes
-    ) -> NDArray[np.bool_]:
-        rows, columns, _ = overlapping(boxes, followed := boxes_of(seen))
-        is_same = iou(boxes[rows], followed[columns]) > tuned.SAME_OBJECT
-        are_followed = iou(boxes[:, None], taken).max(axis=1, initial=0) > tuned.SAME_OBJECT
-        are_followed[rows[is_same & (labels[rows] == _labels_of(seen)[columns])]] = True
-        return are_followed
+    def _ends(self, tracklets: list[Tracklet], is_start: bool) -> _Ends:
+        if is_start:
+            runs = [each.observations[:_END_OBSERVATIONS][::-1] for each in tracklets]
+        else:
+            runs = [each.observations[-_END_OBSERVATIONS:] for each in tracklets]
+        state = self._filtered(runs)
+        if is_start:  # which were filtered backward in time
+            state = state._replace(velocity=-state.velocity, covariance=-state.covariance)
+        return _Ends(
+            time=np.array([run[-1].time for run in runs]),
+            state=state,
+            evidence=np.array([max(each.evidence, _LEAST_EVIDENCE) for each in tracklets]),
+            label=np.array([each.object_class.label for each in tracklets]),
+            is_at_border=np.array([run[-1].is_at_border for run in runs]),
+        )
 
-    def _mark_covered(self) -> None:
-        """By another of its class; a face, say, is not covered by its person."""
-        tracks, boxes = self.trajectories, boxes_of(self.trajectories)
-        rows, columns, shared = overlapping(boxes, boxes)
-        for each in tracks:
-            each.is_covered = each.is_tangled = False
-        covers = shared > tuned.COVERED * area(boxes)[rows]
-        tangles = iou(boxes[rows], boxes[columns]) > tuned.TANGLED
-        for pair in np.flatnonzero(covers & (rows != columns)).tolist():
-            each, other = tracks[rows[pair]], tracks[columns[pair]]
-            if each.stretch.label == other.stretch.label:
-                each.is_covered |= other.is_confirmed and not other.missed
-                each.is_tangled |= other.evidence > tuned.TANGLER and bool(tangles[pair])
+    def _filtered(self, runs: Sequence[Sequence[Observation]]) -> State:
+        """The state at the end of each run, with its time running as the run does."""
+        motion, length = self._associator.motion, max(map(len, runs))
+        # A short run is padded with its first observation, so that all are filtered side by side.
+        padded = [[run[0]] * (length - len(run)) + list(run) for run in runs]
+        poses = np.array([[each.pose for each in run] for run in padded])
+        noise = np.array([[each.noise for each in run] for run in padded])
+        noise *= self._parameters.link_noise**2
+        seconds = np.abs(np.diff([[each.time for each in run] for run in padded]))
+        state = motion.start(poses[:, 0], noise[:, 0], self._associator.frame_seconds)
+        for step in range(1, length):
+            state = motion.predict(state, seconds[:, step - 1, None])
+            is_padding = seconds[:, step - 1, None] == 0
+            state = motion.correct(
+                state, poses[:, step], np.where(is_padding, 1e12, noise[:, step])
+            )
+        return state
 
+    def _odds_by_motion(
+        self, ends: _Ends, starts: _Ends, rows: Indices, columns: Indices
+    ) -> Floats:
+        """The log-odds that each start continues its end, before their appearance is compared."""
+        p, motion = self._parameters, self._associator.motion
+        gaps = starts.time[columns] - ends.time[rows]
+        seconds = gaps.clip(0)
+        early, late = (
+            motion.predict(ends.state.select(rows), seconds[:, None]),
+            starts.state.select(columns),
+        )
+        turn = late.velocity - early.velocity
+        turn_variance = early.velocity_variance + late.velocity_variance
+        # A change of velocity explains part of the error of position, so that part is taken out.
+        covariance = early.covariance + late.covariance
+        error = late.pose - early.pose - covariance / turn_variance * turn
+        variance = early.variance + late.variance - covariance**2 / turn_variance
+        costs = motion.misfit(error, variance)
+        costs += p.link_vagueness_cost * motion.vagueness(late.pose, variance)
+        turn_squares = (turn**2 / turn_variance)[CENTRE].sum(axis=1)
+        costs += p.turn_cost * student_cost(turn_squares, p.position_tails)
+        # A few detections are poor grounds for believing in an object through a long gap.
+        costs += p.gap_cost * seconds * (1 / ends.evidence[rows] + 1 / starts.evidence[columns])
+        borders = ends.is_at_border[rows].astype(int) + starts.is_at_border[columns]
+        costs += p.border_cost * borders * np.minimum(seconds / p.patience, 1)
+        costs += np.where(ends.label[rows] == starts.label[columns], 0, p.class_cost)
+        overlap = _MOST_OVERLAP * min(self._associator.frame_seconds, p.detection_period)
+        return np.where((gaps > -overlap) & (gaps <= p.longest_gap), p.link_odds - costs, -np.inf)
 
-def _labels_of(trajectories: list[Trajectory]) -> NDArray[np.str_]:
-    return np.array([each.stretch.label for each in trajectories], str)
+    def _classifier_of(self, track: Tracklet) -> Classifier:
+        """Boosted against the nearest objects that were in sight at the same time.
+
+        Any other may be the same object, or its double in a later queue of traffic.
+        """
+        learned, classifier = self.classifiers.get(track, (None, None))
+        if classifier is None or learned != track.detected:
+            others = [
+                each
+                for each in self.tracks
+                if each is not track
+                and each.started <= track.detected
+                and each.detected >= track.started
+            ]
+            others.sort(key=lambda each: np.hypot(*(each.last.pose - track.last.pose)[CENTRE]))
+            rivals = [c for t in others[:_RIVALS] for c in evenly(t.appearance.crops, _RIVAL_CROPS)]
+            classifier = Classifier(track.appearance.crops, rivals, self.method)
+            self.classifiers[track] = track.detected, classifier
+        return classifier

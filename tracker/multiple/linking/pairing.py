@@ -35,18 +35,21 @@ def overlapping(boxes: Boxes, others: Boxes) -> tuple[Indices, Indices, NDArray[
     return rows, columns, intersection(boxes[rows], others[columns])
 
 
-def best_pairs(rows: Indices, columns: Indices, gains: NDArray) -> list[tuple[int, int]]:
+def best_pairs(rows: Indices, columns: Indices, gains: NDArray) -> tuple[Indices, Indices]:
     """The pairs with the greatest sum of positive gains in which no row or column comes twice."""
     rows, columns, gains = (each[gains > 0] for each in (rows, columns, gains))
     if not len(gains):
-        return []
+        return rows, columns
     height, width = rows.max() + 1, columns.max() + 1
     if height * width <= _FEW_PAIRS:
         table = np.zeros((height, width))
         table[rows, columns] = gains
-        return [(i, j) for i, j in zip(*linear_sum_assignment(-table)) if table[i, j]]
-    alone = np.arange(height)  # each row may also take a column of its own, and gain nothing
-    places = np.r_[rows, alone].astype(np.int32), np.r_[columns, width + alone].astype(np.int32)
-    graph = csr_array((np.r_[gains, 0 * alone] + 1, places))
-    pairs = zip(*min_weight_full_bipartite_matching(graph, maximize=True))
-    return [(i, j) for i, j in pairs if j < width]
+        rows, columns = linear_sum_assignment(table, maximize=True)
+        is_pair = table[rows, columns] > 0
+    else:
+        alone = np.arange(height)  # each row may also take a column of its own, and gain nothing
+        places = np.r_[rows, alone].astype(np.int32), np.r_[columns, width + alone].astype(np.int32)
+        graph = csr_array((np.r_[gains, np.zeros(height)] + 1, places))
+        rows, columns = min_weight_full_bipartite_matching(graph, maximize=True)
+        is_pair = columns < width
+    return rows[is_pair], columns[is_pair]

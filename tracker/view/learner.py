@@ -9,13 +9,13 @@ from pathlib import Path
 from taylorboost.jobs.cli import describe
 from taylorboost.media.video import Frame
 from taylorboost.vision.boxes import as_boxes
-from tracker.multiple.tracks import Tracks
+from tracker.multiple.tracks import ADDED_CLASS, Tracks
 from tracker.teaching.lesson import Example, Lesson
 
 log = logging.getLogger(__name__)
 
 
-class Pupil:
+class Learner:
     """Remembers the frames since the last drag, and learns the dragged objects when asked."""
 
     def __init__(self, threads: int) -> None:
@@ -31,7 +31,7 @@ class Pupil:
         self.state = self.state if self.state == "LEARNING" else ""
 
     def watch(self, frame: Frame, tracks: Tracks) -> None:
-        own = [track for track in tracks if track.class_id < 0]
+        own = [track for track in tracks if track.class_id == ADDED_CLASS]
         if own and len(own) == self._dragged:
             boxes, confidence = as_boxes([t.box for t in own]), min(t.score for t in own)
             self._lesson.offer(frame.number, frame.image, boxes, confidence)
