@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.jobs.inputs import Takes
     from taylorboost.jobs.plan import Request, make_plan
     from taylorboost.storage.records import Format
+    from tracker.hiding.copies import Copies
 
     request, options = cli.settings(Request, args), cli.settings(DetectionOptions, args)
     chosen, takes, folder = cli.chosen_format(args), Takes.PICTURES_AND_VIDEOS, request.output
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         render = renderer(chosen, plan, detector.names)
     # Several pictures at a time use the cores better than several parts of one picture do.
     at_once = 1 if request.show else min(detector.threads, len(plan.tasks))
-    job = DetectionJob(detector, options, at_once, cli.window(request.show))
+    job = DetectionJob(detector, options, Copies(options), at_once, cli.window(request.show))
     album = AlbumReview(plan)
     run_batch(plan, job, lambda records: render(album.noted(records)), options, at_once)
     album.write()

@@ -36,7 +36,7 @@ FIXED = {
     # These trade accuracy for time, or are promised in the manual.
     *("detection_period", "detection_step", "longest_gap", "look_ahead", "weak_share"),
     *("threshold_evidence", "clear_evidence", "patience", "evidence_period"),
-    *("leap_factor", "leap_odds", "turning_travel"),
+    *("leap_factor", "leap_odds", "turning_travel", "link_reach"),
     # The clips have one class each, and no trial runs the boosted trackers.
     *("class_cost", "twin_overlap", "carry_evidence", "carry_confidence"),
     *("missed_carry_confidence", "carry_overlap", "carry_noise"),

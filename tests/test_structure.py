@@ -29,15 +29,23 @@ FORBIDDEN = {
     "detector.inference": ("detector.training", "detector.annotations", "detector.batch"),
     "detector.annotations": ("detector.training", "detector.inference", "detector.batch"),
     "tracker": ("recognizer",),
-    "tracker.single": ("tracker.multiple", "tracker.view", "detector.training"),
+    "tracker.single": (
+        "tracker.multiple",
+        "tracker.keyframes",
+        "tracker.view",
+        "detector.training",
+    ),
     "tracker.multiple": (
         "tracker.view",
         "tracker.counting",
         "tracker.teaching",
+        "tracker.hiding",
         "detector.training",
     ),
     "recognizer": ("detector", "tracker"),
 }
+JOINING = ("detector.detect",)
+"""The commands that may join the layers, since hiding a video takes tracking."""
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +70,7 @@ def imports():
 
 def taken_by(folder, imports):
     inside = (module for module in imports if f"{module}.".startswith(f"{folder}."))
-    return {name for module in inside for name in imports[module]}
+    return {name for module in inside if module not in JOINING for name in imports[module]}
 
 
 @pytest.mark.parametrize("folder", FORBIDDEN)

@@ -13,7 +13,10 @@ from taylorboost.jobs import cli
 log = logging.getLogger(__name__)
 
 PAPER_LEARNERS = ("TangentBoost", "LogitBoost", "GentleBoost", "laplace", "cboost")
-_HEADINGS = "learner", "frames", "error", "uncovered", "auc", "precision", "ms", "clip"
+_HEADINGS = (
+    *("learner", "frames", "error", "uncovered", "auc", "precision", "ms", "clip"),
+    *("right", "right_not_ok", "wrong", "wrong_ok"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,9 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _text(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    yield "learner       frames  error %  uncovered %    AUC  precision  ms a frame  clip"
-    line = "{learner:<13} {frames:6} {error:8.1f} {uncovered:12.1f} {auc:6.3f} "
-    line += "{precision:10.3f} {ms:11.2f}  {clip}"
+    yield (
+        "learner       frames  error %  uncovered %    AUC  precision  ms a frame"
+        "  right, not ok     wrong, ok  clip"
+    )
+    line = (
+        "{learner:<13} {frames:6} {error:8.1f} {uncovered:12.1f} {auc:6.3f} {precision:10.3f} "
+        "{ms:11.2f} {right_not_ok:7}/{right:<6} {wrong_ok:6}/{wrong:<6}  {clip}"
+    )
     yield from (cli.printable(line.format(**row)) for row in rows)
 
 
@@ -61,21 +69,15 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.media.sources import frame_files
     from taylorboost.storage.outputs import Command, check_outputs
     from taylorboost.storage.records import json_lines, write_records
-    from tracker.evaluation.harness import (
-        Result,
-        difference,
-        find_tasks,
-        measure_clip,
-        overall,
-        plot,
-    )
+    from tracker.evaluation.clips import find_clips
+    from tracker.evaluation.harness import Result, difference, measure_clip, overall, plot
     from tracker.single.appearance.classifier import WEIGHTINGS
     from tracker.single.tracker import Tracker
 
     if args.compare == "learners" and (args.loss or args.order):
         raise ValueError("--compare runs the paper's five learners: leave out --loss and --order")
-    tasks = find_tasks(Path(args.clips))
-    inputs = (str(p) for task in tasks for p in (task.clip, task.truth, *frame_files(task.clip)))
+    clips = find_clips(Path(args.clips))
+    inputs = (path for each in clips for path in (each.clip, each.truth, *frame_files(each.clip)))
     command = Command("evaluate-tracker", args.overwrite)
     table, curves = command.output(args.output), command.output(args.plot, "--plot")
     check_outputs([table], inputs, [curves])
@@ -91,15 +93,15 @@ def run(args: argparse.Namespace) -> None:
     results: dict[str, dict[str, Result]] = {name: {} for name in trackers}
 
     def rows() -> Iterator[dict[str, Any]]:
-        for task in tasks:
+        for clip in clips:
             try:
-                measured = measure_clip(task, trackers, args.starts)
+                measured = measure_clip(clip, trackers, args.starts)
             except (ValueError, OSError) as error:
-                log.error("%s: %s", task.name, cli.describe(error))
+                log.error("%s: %s", clip.name, cli.describe(error))
                 continue
             for name, result in measured.items():
-                results[name][task.name] = result
-                yield {"clip": task.name, "learner": name, **result.figures}
+                results[name][clip.name] = result
+                yield {"clip": clip.name, "learner": name, **result.figures}
         for name, by_clip in results.items():
             if by_clip:
                 yield {"clip": "overall", "learner": name, **overall(list(by_clip.values()))}
@@ -107,9 +109,10 @@ def run(args: argparse.Namespace) -> None:
     render = {"text": _text, "json": json_lines, "csv": _csv}[cli.chosen_format(args)]
     write_records(rows(), render, table)
     first, *others = results
-    for name in others if len(results[first]) > 1 else ():
-        gap = difference(results[first].values(), results[name].values())
-        log.info("AUC of %s less that of %s: %+.3f ± %.3f (95 %% interval)", first, name, *gap)
+    if len(results[first]) > 1:
+        for name in others:
+            gap = difference(results[first].values(), results[name].values())
+            log.info("AUC of %s less that of %s: %+.3f ± %.3f (95 %% interval)", first, name, *gap)
     if curves and all(results.values()):
         plot(curves, results)
 

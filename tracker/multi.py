@@ -27,6 +27,7 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.jobs.inputs import Takes
     from taylorboost.jobs.plan import Request, make_plan
     from taylorboost.storage.records import MOT_IS_ONE_CLIP
+    from tracker.hiding.copies import Copies
     from tracker.multiple.job import FORMATS, TrackingJob
 
     request, options = cli.settings(Request, args), cli.settings(TrackingOptions, args)
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
             raise ValueError(MOT_IS_ONE_CLIP)
         chosen = "csv"
     detector = options.load(1 if request.scheduler else request.threads)
-    job = TrackingJob(detector, options, cli.window(request.show))
+    job = TrackingJob(detector, options, Copies(options), cli.window(request.show))
     run_batch(plan, job, FORMATS[chosen], options)
 
 

@@ -5,25 +5,40 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from detector.batch.options import DetectionOptions
 from detector.detector import Detections, Detector
-from detector.hiding.copies import hidden_video, write_hidden_pages
+from detector.hiding.patches import Patched
 from detector.hiding.review import DOUBT_KEY
 from detector.hiding.suspects import Findings
 from detector.stretching import detect_as_shown
 from taylorboost.compute.threads import side_by_side, stream
+from taylorboost.jobs.companions import Hiding
 from taylorboost.jobs.plan import Task
 from taylorboost.media.images import MAX_PIXELS, Image, Page, image_size, read_pages, write_pages
+from taylorboost.storage.files import PathLike
 from taylorboost.storage.records import Record, rounded
 from taylorboost.vision.drawing import colour_of, draw_box
 
 if TYPE_CHECKING:
     from taylorboost.media.display import Display
-    from taylorboost.media.video import Frame
+    from taylorboost.media.video import Clip, Frame
+
+
+class Hider(Protocol):
+    """Writes hidden copies. In a video that takes tracking, which lies above this package."""
+
+    def write_pages(
+        self, source: PathLike, pages: Sequence[Page], detector: Detector, hiding: Hiding
+    ) -> list[Patched]: ...
+
+    def video(
+        self, clip: Clip, detector: Detector, hiding: Hiding | None
+    ) -> contextlib.AbstractContextManager[Any]:
+        """Gives what has `add(frame, findings)`, or None if no copy is asked for."""
 
 
 def _record(name: str, size: tuple[int, ...], found: Detections, reduction: float = 1.0) -> Record:
@@ -51,6 +66,7 @@ class DetectionJob:
     detector: Detector
     """With all the threads that the job may use."""
     options: DetectionOptions
+    hider: Hider
     pictures_at_once: int = 1
     window: Display | None = None
 
@@ -86,9 +102,10 @@ class DetectionJob:
             if self.window:
                 self.window.present(_drawn(page, found).image, page.seconds or None)
         if task.hiding:
-            search, pages = self.options.search(detector), [page for page, _ in marked]
-            doubts = write_hidden_pages(task.path, pages, search, task.hiding, self.options.hide)
-            records = [record | {DOUBT_KEY: doubt} for record, doubt in zip(records, doubts)]
+            pages = [page for page, _ in marked]
+            patched = self.hider.write_pages(task.path, pages, detector, task.hiding)
+            for record, own in zip(records, patched):
+                record |= own.record() | {DOUBT_KEY: own.doubt}
         if task.drawn:
             write_pages(task.drawn, [_drawn(page, found) for page, found in marked])
         return records
@@ -106,16 +123,12 @@ class DetectionJob:
 
         def detect(frame: Frame) -> tuple[Frame, Detections, Findings | None]:
             found = detect_as_shown(detector, frame.image, clip.pixel_aspect, *options.limits)
-            return (
-                frame,
-                found,
-                search.find(frame.image, clip.pixel_aspect) if search else None,
-            )
+            return frame, found, search.find(frame.image, clip.pixel_aspect) if search else None
 
         with (
             contextlib.closing(frames),
             marked_output(clip, task.drawn, self.window) as draw,
-            hidden_video(clip, task.hiding, options.hide) as hidden,
+            self.hider.video(clip, self.detector, task.hiding) as hidden,
         ):
             for frame, found, findings in stream(detect, itertools.chain([first], frames), at_once):
                 draw(frame, functools.partial(_draw, found))

@@ -43,7 +43,8 @@ class DetectionOptions:
     threshold: float | None = None
     rate: float | None = None
     hide: Sequence[PlacedBox] = ()
-    """What the user adds to a hidden copy."""
+    keep: Sequence[PlacedBox] = ()
+    """What the user adds to a hidden copy's patches, and whom they leave visible."""
 
     @property
     def models(self) -> Sequence[str]:

@@ -3,87 +3,44 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
-import io
 import itertools
 import time
 import tracemalloc
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from tracker.multiple.hindsight import follow_frames
 
-from scripts.benchmark import peers
-from scripts.benchmark.detecting import read_mot
+from scripts.benchmark import mot, peers
+from scripts.benchmark.mot import LabelledClip, Run
 from scripts.pages import table
 from taylorboost.media.images import Image
-from taylorboost.media.video import Clip, Frame
-from taylorboost.vision.boxes import as_boxes, iou
+from taylorboost.media.video import Clip
 from tracker.counting.counter import Counter, Event
 from tracker.multiple.tracker import MultiTracker
 from tracker.multiple.tracks import Track
 
-Run = Sequence[Sequence[Track]]
-"""The tracks of each frame."""
-Follower = Callable[[list[Image]], Run]
+Follower = Callable[[LabelledClip], Run]
+
+_WARM_UP = slice(10)  # frames
+_THINNINGS = (1, 2, 3, 4, 7)  # of PETS: every so-manyth frame
+_PETS_LINES = (256, 384, 512)  # the x of upright lines
+_LOOPS = 10  # of the clip `Crossing`
+_CAR_LINE = 180  # the x of an upright line that one car crosses in it
 
 
-def read_clip(folder: Path, mirrored: bool = False, backward: bool = False) -> tuple[list, Run]:
-    """The frames, and the true tracks."""
-    images, rows = [frame.image for frame in Clip(folder / "clip.mp4")], read_mot(folder)
-    if mirrored:
-        images = [cv2.flip(image, 1) for image in images]  # type: ignore[misc]
-        rows[:, 2] = images[0].shape[1] - rows[:, 2] - rows[:, 4]
-    truth: list[list[Track]] = [[] for _ in images]
-    for frame, identity, *box, _ in rows[rows[:, 6] > 0].tolist():
-        truth[int(frame)].append(Track(int(identity), tuple(box), 1.0, "pedestrian", True))
-    return (images[::-1], truth[::-1]) if backward else (images, truth)
+def ours(follow: Callable[[MultiTracker, LabelledClip], Run], **options: Any) -> Follower:
+    return lambda clip: follow(MultiTracker(clip.model, threads=1, **options), clip)
 
 
-def clips_in(data: Path) -> list[Path]:
-    return sorted(path.parent for path in (data / "tracking/multi").glob("*/gt.txt"))
-
-
-def mot_figures(truth: Run, found: Run) -> list[float]:
-    """MOTA, IDF1 and HOTA, and the number of identities."""
-    from trackeval import metrics
-
-    data: dict[str, Any] = {"num_timesteps": len(truth)}
-    for name, run in (("gt", truth), ("tracker", found)):
-        identities = sorted({track.id for tracks in run for track in tracks})
-        data[f"{name}_ids"] = [np.searchsorted(identities, [t.id for t in each]) for each in run]
-        data |= {f"num_{name}_ids": len(identities), f"num_{name}_dets": sum(map(len, run))}
-    data["similarity_scores"] = [
-        iou(as_boxes([t.box for t in wanted])[:, None], as_boxes([t.box for t in tracks]))
-        for wanted, tracks in zip(truth, found, strict=True)
-    ]
-    with contextlib.redirect_stdout(io.StringIO()):
-        kinds = (metrics.CLEAR(), "MOTA"), (metrics.Identity(), "IDF1"), (metrics.HOTA(), "HOTA")
-    return [
-        *(float(np.mean(kind.eval_sequence(data)[name])) for kind, name in kinds),
-        len(identities),
-    ]
-
-
-def in_hindsight(images: Iterable[Image], **options: Any) -> Run:
-    frames = (Frame(image, number, number / 30) for number, image in enumerate(images))
-    tracker = MultiTracker("pedestrian", threads=1, **options)
-    return [moment.tracks for moment in follow_frames(tracker, frames)]
-
-
-def at_once(images: Iterable[Image], **options: Any) -> Run:
-    return list(map(MultiTracker("pedestrian", threads=1, **options).update, images))
-
-
-def _with_bytetrack(find: peers.Finder, images: list[Image]) -> Run:
+def _with_bytetrack(finders: Callable[[str], peers.Finder], clip: LabelledClip) -> Run:
     from trackers import ByteTrackTracker
 
     tracker, run = ByteTrackTracker(track_activation_threshold=0.5, high_conf_det_threshold=0.5), []
-    for found in map(find, images):
+    for found in map(finders(clip.model), clip.images):
         tracks = tracker.update(found.to_supervision())
         boxes = np.hstack([tracks.xyxy[:, :2], tracks.xyxy[:, 2:] - tracks.xyxy[:, :2]])
         rows = zip(np.asarray(tracks.tracker_id).tolist(), map(tuple, boxes.tolist()))
@@ -91,49 +48,61 @@ def _with_bytetrack(find: peers.Finder, images: list[Image]) -> Run:
     return run
 
 
-def _timed(follow: Follower, images: list[Image]) -> tuple[Run, float]:
-    """With the CPU's milliseconds a frame."""
+def _figures(follow: Follower, clip: LabelledClip) -> list[float]:
+    """MOTA, IDF1 and the CPU's milliseconds a frame."""
+    follow(clip.part(_WARM_UP))
     start = time.process_time()
-    return follow(images), 1000 * (time.process_time() - start) / len(images)
+    found = follow(clip)
+    milliseconds = 1000 * (time.process_time() - start) / len(found)
+    return [*mot.figures(clip, found), milliseconds]
 
 
 def crowds(data: Path) -> str:
-    yolox, clips = peers.yolox(data, least_score=0.1), clips_in(data)
-    cases: list[tuple[str, Follower, bool, bool]] = [
-        ("`multi`, `count` and `follow_clip`", in_hindsight, False, False),
-        ("mirrored", in_hindsight, True, False),
-        ("backward", in_hindsight, False, True),
-        ("mirrored and backward", in_hindsight, True, True),
-        ("`MultiTracker.update`", at_once, False, False),
-        ("mirrored and backward", at_once, True, True),
-        ("YOLOX-Nano with ByteTrack", functools.partial(_with_bytetrack, yolox), False, False),
-    ]
-    rows = []
-    for name, follow, mirrored, backward in cases:
-        figures = []
-        for images, truth in (read_clip(clip, mirrored, backward) for clip in clips):
-            follow(images[:10])
-            found, milliseconds = _timed(follow, images)
-            figures.append([*mot_figures(truth, found), milliseconds])
-        each = (f"{mota:.2f}, {idf1:.2f}, {ids}" for mota, idf1, _, ids, _ in figures)
-        rows.append([name, *np.mean(figures, axis=0)[[0, 1, 2, 4]], *each])
-    return table(["", "MOTA", "IDF1", "HOTA", "ms a frame", *(clip.name for clip in clips)], rows)
+    yolox = functools.cache(functools.partial(peers.yolox, data, least_score=0.1))
+
+    def yolox_offline(clip: LabelledClip) -> Run:
+        return mot.offline(MultiTracker(yolox(clip.model), threads=1), clip)
+
+    followers: dict[str, Follower] = {
+        "**online:** YOLOX-Nano with ByteTrack": functools.partial(_with_bytetrack, yolox),
+        "`update`, without times": ours(mot.online),
+        "`update`, with times": ours(mot.online_with_times),
+        "**offline:** `multi`, `count` and `follow_clip`": ours(mot.offline),
+        "the same with YOLOX-Nano's boxes": yolox_offline,
+    }
+    moving = mot.folders_in(data, "moving")
+    sets = {
+        "fixed cameras": mot.folders_in(data, "multi"),
+        "moving, tuned": moving[::2],
+        "moving, other": moving[1::2],
+    }
+    cells = collections.defaultdict(list)
+    for folders in sets.values():
+        clips = map(LabelledClip.read, folders)
+        figures = np.mean([[_figures(f, clip) for f in followers.values()] for clip in clips], 0)
+        for name, (mota, idf1, milliseconds) in zip(followers, figures):
+            cells[name].append(f"{mota:.3f}, {idf1:.3f}, {milliseconds:.1f} ms")
+    return table(["", *sets], ([name, *own] for name, own in cells.items()))
 
 
-def events_of(run: Run, width: int, height: int) -> list[Event]:
+def events_of(run: Run, clip: LabelledClip) -> list[Event]:
     """For five upright and two level lines, the frame's thirds, and its middle."""
+    width, height = clip.size
     lines: list[Any] = [(x, 0, x, height) for x in width * np.arange(1, 6) / 6]
     lines += [(0, y, width, y) for y in (0.45 * height, 0.6 * height)]
     spans = [(x / 3, 0, (x + 1) / 3, 1) for x in range(3)] + [(0.25, 0.3, 0.75, 0.8)]
     zones = [np.array([(a, b), (c, b), (c, d), (a, d)]) * (width, height) for a, b, c, d in spans]
-    counter = Counter(lines, zones, (width, height))
-    events = [each for n, tracks in enumerate(run) for each in counter.update(tracks, n / 30)]
+    return _counted(Counter(lines, zones, clip.size), run, clip.rate)
+
+
+def _counted(counter: Counter, run: Run, rate: float) -> list[Event]:
+    events = [each for n, tracks in enumerate(run) for each in counter.update(tracks, n / rate)]
     return events + counter.finish()
 
 
-def count_figures(truth: Run, found: Run, size: Sequence[int]) -> list[Any]:
+def count_figures(clip: LabelledClip, found: Run) -> list[Any]:
     """The true and found crossings, their error line by line, and the same of the mean stays."""
-    both = [events_of(run, *size) for run in (truth, found)]
+    both = [events_of(run, clip) for run in (clip.truth, found)]
     crossings = [[(e.name, e.direction) for e in events if e.direction] for events in both]
     true, ours = map(collections.Counter, crossings)
     wrong = (true - ours).total() + (ours - true).total()
@@ -149,44 +118,59 @@ def count_figures(truth: Run, found: Run, size: Sequence[int]) -> list[Any]:
 
 
 def counting(data: Path) -> str:
-    rows = []
-    for clip in clips_in(data):
-        images, truth = read_clip(clip)
-        rows.append(
-            [clip.name, *count_figures(truth, in_hindsight(images), images[0].shape[1::-1])]
-        )
+    clips = map(LabelledClip.read, mot.folders_in(data, "multi"))
+    rows = [[clip.name, *count_figures(clip, ours(mot.offline)(clip))] for clip in clips]
     heading = ["", "true crossings", "ours", "too many or few, by line and direction"]
     return table([*heading, "true mean stay, s", "ours", "its error by zone, %"], rows)
 
 
-def _in_a_wide_view(images: list[Image], truth: Run) -> Iterator[tuple[list[Image], Run]]:
+def _crossings(run: Run, clip: LabelledClip, xs: tuple[float, ...]) -> int:
+    lines = [(x, 0, x, clip.size[1]) for x in xs]
+    return len(_counted(Counter(lines, (), clip.size), run, clip.rate))
+
+
+def low_rates(data: Path) -> str:
+    """PETS with frames left out, and one car that passes again and again."""
+    whole, rows = LabelledClip.read(data / "tracking/multi/PETS09-S2L1"), []
+    for thinning in _THINNINGS:
+        clip = whole.part(slice(None, None, thinning))
+        runs = clip.truth, ours(mot.offline)(clip)
+        counts = (_crossings(run, clip, _PETS_LINES) for run in runs)
+        rows.append([whole.name, round(clip.rate, 1), *counts])
+    images = [frame.image for frame in Clip(data / "tracking/single/Crossing/clip.mp4")]
+    looped = LabelledClip("Crossing, looped", "car", 30, images * _LOOPS, [], [])
+    for clip in (looped, looped.part(slice(None, None, 6))):
+        found = ours(mot.offline)(clip)
+        rows.append([clip.name, round(clip.rate), _LOOPS, _crossings(found, clip, (_CAR_LINE,))])
+    return table(["", "frames a second", "true crossings", "ours"], rows)
+
+
+def _in_a_wide_view(clip: LabelledClip) -> Iterator[LabelledClip]:
     """Each fifth of a clip, at a place of its own in a still 1080p scene, all under noise."""
-    (height, width), length = images[0].shape[:2], len(images) // 5
-    empty = np.median(images[:: len(images) // 25], axis=0).astype(np.uint8)
+    (width, height), length = clip.size, len(clip.images) // 5
+    empty = np.median(clip.images[:: len(clip.images) // 25], axis=0).astype(np.uint8)
     noise = np.random.default_rng(0).normal(0, 2, (7, 1080, 1920, 3)).round().astype(np.int8)
-    for part in range(5):
-        x, y, run = 400 + 57 * part, 200 + 29 * part, slice(part * length, (part + 1) * length)
+    for number in range(5):
+        x, y = 400 + 57 * number, 200 + 29 * number
+        part = clip.part(slice(number * length, (number + 1) * length))
         scene = np.pad(empty, [(y, 1080 - height - y), (x, 1920 - width - x), (0, 0)], "symmetric")
-        frames: list[Any] = []
-        for image, grain in zip(images[run], itertools.cycle(noise)):
+        images: list[Any] = []
+        for image, grain in zip(part.images, itertools.cycle(noise)):
             scene[y : y + height, x : x + width] = image
-            frames.append(cv2.add(scene, grain, dtype=cv2.CV_8U))
+            images.append(cv2.add(scene, grain, dtype=cv2.CV_8U))
         shift = np.array([x, y, 0, 0])
-        yield frames, [[t._replace(box=tuple(t.box + shift)) for t in each] for each in truth[run]]
+        truth = [[t._replace(box=tuple(t.box + shift)) for t in each] for each in part.truth]
+        yield part._replace(images=images, truth=truth)
 
 
 def fixed_camera(data: Path) -> str:
-    doors = {"`multi` and `count`": (in_hindsight, 1), "the live view": (at_once, 4)}
-    figures = collections.defaultdict(list)
-    for images, truth in _in_a_wide_view(*read_clip(clips_in(data)[0], mirrored=True)):
-        for name, scan_all in itertools.product(doors, (True, False)):
-            follow, every = doors[name]
-            follower = functools.partial(follow, detect_every=every, scan_all=scan_all)
-            follower(images[:6])
-            found, milliseconds = _timed(follower, images)
-            title = name + ", `--scan-all`" * scan_all
-            figures[title].append([*mot_figures(truth, found)[:2], milliseconds])
-    rows = ([title, *np.mean(parts, axis=0)] for title, parts in figures.items())
+    followers = {
+        "every frame scanned whole, with `--scan-all`": ours(mot.offline, scan_all=True),
+        "by default": ours(mot.offline),
+    }
+    parts = _in_a_wide_view(LabelledClip.read(mot.folders_in(data, "multi")[0]).mirrored())
+    figures = np.mean([[_figures(f, part) for f in followers.values()] for part in parts], axis=0)
+    rows = ([name, *own] for name, own in zip(followers, figures))
     return table(["", "MOTA", "IDF1", "ms a frame"], rows)
 
 

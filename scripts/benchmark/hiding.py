@@ -10,14 +10,14 @@ import numpy as np
 
 from detector.annotations import read_dataset
 from detector.annotations.scenes import Scene
-from detector.detector import Detector
-from detector.hiding.cover import LOOK_BACK, Cover, Covered
+from detector.batch.options import DetectionOptions
 from detector.hiding.doubts import ranked_places
-from detector.hiding.search import Search, with_plates
-from scripts.benchmark import crowds, peers
+from detector.hiding.patches import Patched
+from detector.hiding.search import Search
+from scripts.benchmark import mot, peers
 from scripts.pages import table
 from taylorboost.media.images import Image, as_image
-from taylorboost.media.video import Clip
+from taylorboost.media.video import Clip, Frame
 from taylorboost.vision.boxes import (
     Boxes,
     area,
@@ -29,6 +29,7 @@ from taylorboost.vision.boxes import (
 )
 from taylorboost.vision.drawing import patches_over
 from tracker.evaluation.truth import read_truth
+from tracker.hiding.cover import LOOK_BACK, Cover
 from tracker.multiple.tracks import Track
 
 FACE_CLIPS = ("David", "FaceOcc1", "FaceOcc2", "Freeman1", "DragonBaby")
@@ -72,17 +73,17 @@ def photos(search: Search, folder: Path) -> list:
     return _row(f"`faces/{folder.name}`", judged, seconds)
 
 
-def _covered(search: Search, images: Iterable[Image]) -> list[Covered]:
-    cover, covered = Cover(), list[Covered]()
-    for number, image in enumerate(images):
-        cover.add(number, image, search.find(image), as_boxes([]))
+def _covered(search: Search, frames: Iterable[Frame]) -> list[Patched]:
+    cover, covered = Cover(), list[Patched]()
+    for frame in frames:
+        cover.add(frame, search.find(frame.image), added=as_boxes([]), kept=as_boxes([]))
         covered += cover.release(LOOK_BACK)
     return [*covered, *cover.release(0)]
 
 
 def video(search: Search, folder: Path) -> list:
     clip, start = Clip(folder / "clip.mp4"), time.process_time()
-    covered = _covered(search, (frame.image for frame in clip))
+    covered = _covered(search, clip)
     seconds, truth = time.process_time() - start, read_truth(folder / "groundtruth.txt")
     image = next(iter(clip)).image
     judged = [judge(image.shape, Scene(image, b[None]), c.boxes) for b, c in zip(truth, covered)]
@@ -100,10 +101,12 @@ def doubtful_list(
     search: Search, yunet: peers.Finder, folder: Path, is_reversed: bool
 ) -> list[int]:
     """The numbers of frames: all, listed, with a visible face, and both listed and with one."""
-    images, people = crowds.read_clip(folder, mirrored=is_reversed, backward=is_reversed)
-    covered = _covered(search, images)
+    clip = mot.LabelledClip.read(folder)
+    if is_reversed:
+        clip = clip.mirrored().part(slice(None, None, -1))
+    images, people, covered = clip.images, clip.truth, _covered(search, clip.frames)
     is_listed, shows_face = np.zeros((2, len(images)), bool)
-    doubts = {each.number: each.doubt for each in covered if each.doubt}
+    doubts = {each.frame: each.doubt for each in covered if each.doubt}
     for place in ranked_places(doubts, len(images)):
         is_listed[place.first : place.last + 1] = True
     for number, image in enumerate(images):
@@ -117,7 +120,7 @@ def doubtful_list(
 
 def doubtful_lists(search: Search, data: Path) -> str:
     """On the street clips: as they are, and mirrored and played backward."""
-    folders = [*crowds.clips_in(data), *sorted(data.glob("tracking/moving/pedestrian-*"))]
+    folders = [*mot.folders_in(data, "multi"), *sorted(data.glob("tracking/moving/pedestrian-*"))]
     yunet, rows = peers.yunet(data, PEER_ZOOM), []
     for is_reversed, ending in ((False, ""), (True, ", reversed")):
         counts = [doubtful_list(search, yunet, folder, is_reversed) for folder in folders]
@@ -127,7 +130,7 @@ def doubtful_lists(search: Search, data: Path) -> str:
 
 
 def blurring(data: Path) -> str:
-    search = Search(with_plates(Detector.load("face", 1)))
+    search = DetectionOptions().search(DetectionOptions().load(threads=1))
     rows = [photos(search, data / "faces" / name) for name in ("dev", "wild-dev")]
     rows += [video(search, data / "tracking/single" / name) for name in FACE_CLIPS]
     heading = ["", "faces hidden, %", "area hidden away from them, %", "ms a picture"]

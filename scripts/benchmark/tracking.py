@@ -16,12 +16,12 @@ from scripts.benchmark.detecting import collage
 from scripts.pages import table
 from scripts.tune_tracker import single_clips
 from taylorboost.vision.boxes import area
+from tracker.evaluation.clips import labelled_frames
 from tracker.evaluation.harness import (
     STARTS,
     Result,
     covering_test,
     difference,
-    labelled_frames,
     measure_clip,
     overall,
 )

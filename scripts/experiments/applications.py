@@ -17,7 +17,8 @@ from scripts.recipes.data import pictures
 from taylorboost.compute.threads import run_all, thread_count
 from taylorboost.vision.boxes import as_boxes
 from tracker.evaluate import PAPER_LEARNERS
-from tracker.evaluation.harness import STARTS, difference, find_tasks, measure_clip, overall
+from tracker.evaluation.clips import find_clips
+from tracker.evaluation.harness import STARTS, difference, measure_clip, overall
 from tracker.single.tracker import Tracker
 
 CASCADE_EFFORT = 0.5
@@ -54,7 +55,7 @@ def cascades(data: Path) -> str:
 
 def trackers(data: Path) -> str:
     learners = {name: Tracker(name, threads=1) for name in PAPER_LEARNERS}
-    clips = [measure_clip(task, learners, STARTS) for task in find_tasks(data / "tracking/single")]
+    clips = [measure_clip(task, learners, STARTS) for task in find_clips(data / "tracking/single")]
     wins = [min(clip, key=lambda name: clip[name].figures["error"]) for clip in clips]
     rows = []
     for name in learners:

@@ -96,8 +96,9 @@ def main(
     parser = _Parser(program or (spec and f"python -m {spec.name}"), description=description)
     add_arguments(parser)
     args = parser.parse_args(argv)
-    if getattr(args, "hide", None) and not args.blur:
-        parser.error("--hide adds to the copy of --blur: give that too")
+    for option in ("hide", "keep"):
+        if getattr(args, option, None) and not args.blur:
+            parser.error(f"--{option} changes the copy of --blur: give that too")
     _limit_libraries(getattr(args, "threads", None))
     messages = _Messages()
     for logger in map(logging.getLogger, _PACKAGES):
@@ -239,6 +240,14 @@ def add_marking(parser: argparse.ArgumentParser, blur: bool = False, batch: bool
             type=placed_box,
             metavar="[FRAME:]X,Y,W,H",
             help="with --blur: also hide what is in this box, and follow it both ways",
+        )
+    if blur and batch:
+        parser.add_argument(
+            "--keep",
+            action="append",
+            type=placed_box,
+            metavar="[FRAME:]X,Y,W,H",
+            help="with --blur: leave the person in this box visible, while it is sure who they are",
         )
     parser.add_argument("--show", action="store_true", help="show the boxes in a window; q quits")
 

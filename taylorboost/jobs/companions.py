@@ -18,6 +18,8 @@ from taylorboost.storage.outputs import Output, published_folder
 
 PLACES_SUFFIX = ".review.jsonl"
 """Of the list of doubtful places."""
+PATCHES_SUFFIX = ".patches.jsonl"
+"""Of the record of a clip's patches."""
 
 
 class Hiding(NamedTuple):
@@ -30,6 +32,12 @@ class Hiding(NamedTuple):
     """A clip's review sheet."""
     places: Output | None = None
     """A clip's doubtful places."""
+    patches: Output | None = None
+    """The record of a clip's patches."""
+
+    @property
+    def tables(self) -> list[Output | None]:
+        return [self.places, self.patches]
 
 
 def plan_hiding(
@@ -41,7 +49,9 @@ def plan_hiding(
         return Hiding(copy, corrections)
     stem = review_stem(resolved(copy), published)
     sheet = copy.beside(f"{stem}{REVIEW_SUFFIX}", "review")
-    return Hiding(copy, corrections, sheet, copy.beside(f"{stem}{PLACES_SUFFIX}", "places"))
+    places = copy.beside(f"{stem}{PLACES_SUFFIX}", "places")
+    patches = copy.beside(f"{stem}{PATCHES_SUFFIX}", "patches")
+    return Hiding(copy, corrections, sheet, places, patches)
 
 
 def review_stem(copy: Path, published: Path | None) -> Path:
@@ -49,7 +59,7 @@ def review_stem(copy: Path, published: Path | None) -> Path:
     if not (top := published_folder(copy, published)):
         return copy
     beside = Path(f"{top}.review")
-    return (beside if _can_write(beside) else in_users_folder(beside)) / copy.relative_to(top)
+    return (beside if is_writable(beside) else in_users_folder(beside)) / copy.relative_to(top)
 
 
 def corrections_paths(source: PathLike) -> list[Path]:
@@ -65,10 +75,10 @@ def corrections_paths(source: PathLike) -> list[Path]:
 
 def writable_corrections(source: PathLike) -> Path:
     *preferred, last = corrections_paths(source)
-    return next((p for p in preferred if _can_write(p) and not published_folder(p)), last)
+    return next((p for p in preferred if is_writable(p) and not published_folder(p)), last)
 
 
-def _can_write(path: Path) -> bool:
+def is_writable(path: Path) -> bool:
     folder = next(filter(Path.is_dir, (path, *path.parents)))
     return os.access(folder, os.W_OK | os.X_OK)
 

@@ -32,6 +32,7 @@ class Request:
     draw: str | None = None
     blur: str | None = None
     hide: Sequence[object] = ()
+    keep: Sequence[object] = ()
     overwrite: bool = False
     show: bool = False
     threads: int | None = None
@@ -98,8 +99,8 @@ def make_plan(name: str, request: Request, takes: Takes, models: Iterable[Path] 
     given, request = request.inputs, replace(request, inputs=with_lists_read(request.inputs))
     inputs = [each for name in request.inputs for each in find_inputs(name, takes, passed_over)]
     is_single = [each.name for each in inputs] == [*request.inputs[:1]]
-    if request.hide and not is_single:
-        raise ValueError("--hide is for one picture or clip at a time")
+    if (request.hide or request.keep) and not is_single:
+        raise ValueError("--hide and --keep are for one picture or clip at a time")
     targets = request.draw, request.blur
     folders = [_copy_folder(target, is_single) for target in targets]
     for target, folder in zip(targets, folders):
@@ -130,7 +131,7 @@ def make_plan(name: str, request: Request, takes: Takes, models: Iterable[Path] 
     read = (path for each in inputs for path in (each.name, *each.frames))
     copies = [copy for task in tasks for copy in task.copies]
     sources = itertools.chain(given, map(str, models), read)
-    places = [task.hiding.places for task in tasks if task.hiding]
+    places = [table for task in tasks if task.hiding for table in task.hiding.tables]
     check_outputs([output, journal, *places], sources, copies, published=published)
     if published and published.is_dir():
         _require_no_drawn_copy(published, copies)

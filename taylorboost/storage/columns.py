@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from taylorboost.storage.tables import to_number
+from taylorboost.storage.files import PathLike
+from taylorboost.storage.tables import is_number, read_rows, to_number
 
 ALIASES = {
     "image": "image filename file path imagename imagepath filepath imagefile img imageid",
@@ -23,6 +27,7 @@ ALIASES = {
 }
 """For each column, its names without spaces or signs. Of several in one header the first counts."""
 
+_BOX_NUMBERS = 4  # in a row, at least
 _UNIT = re.compile(r"\W*(px|pixels?)\W*", re.I)
 _CORNERS, _CENTRED = ("x", "y", "right", "bottom"), ("centre x", "centre y", "w", "h")
 _OUTLINE = tuple(f"{axis}{number}" for number in "1234" for axis in "xy")
@@ -89,3 +94,38 @@ class Columns:
             if self._layout == _CENTRED
             else (*values,)
         )
+
+
+class BoxRow(NamedTuple):
+    """A row that places a box on a frame."""
+
+    frame: int
+    box: tuple[float, ...]
+    columns: Columns
+    cells: list[str]
+    origin: str
+    """The file and the line, for messages."""
+
+
+def box_rows(path: PathLike, header: Sequence[str]) -> Iterator[BoxRow]:
+    """The rows of a table that people edit, whose usual `header` is named in messages.
+
+    A row that cannot be understood is refused, and never passed over.
+    """
+    if not Path(path).read_bytes().strip():
+        return
+    rows, wanted = iter(read_rows(path, _BOX_NUMBERS)), ",".join(header)
+    for line, cells in rows:
+        if (columns := Columns(cells, str(path))).has_box:
+            break
+        if sum(is_number(cell) for cell in cells if cell) >= _BOX_NUMBERS:
+            raise ValueError(f"{path}, line {line}: the header {wanted} must come first")
+    else:
+        raise ValueError(f"{path}: it lacks the header {wanted}")
+    for line, cells in rows:
+        if not columns.is_remark(cells) and cells != columns.header:
+            origin = f"{path}, line {line}"
+            frame = to_number(columns.cell(cells, "frame") or "0", origin)
+            if not (frame >= 0 and frame.is_integer()):
+                raise ValueError(f"{origin}: the frame must be a whole number from 0")
+            yield BoxRow(int(frame), columns.box(cells, origin), columns, cells, origin)

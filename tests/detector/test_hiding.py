@@ -9,16 +9,16 @@ import pytest
 from helpers import CLIP, FACES, PHOTO, badge, pasted, refused, run, texture, write_clip
 
 from detector.detector import Detections
-from detector.hiding.cover import Cover
 from detector.hiding.doubts import CERTAIN, Doubt, ranked_places, uncovered, worst_of
 from detector.hiding.heads import backed_by_heads, heads_to_check
 from detector.hiding.search import Search
 from detector.hiding.suspects import Findings, Hints, Suspects
 from taylorboost.media.images import read_image
-from taylorboost.media.video import Clip
+from taylorboost.media.video import Clip, Frame
 from taylorboost.vision.boxes import area, as_boxes, centres, intersection, pixels_under
 from taylorboost.vision.drawing import patches_over
 from taylorboost.vision.sheets import Selection
+from tracker.hiding.cover import Cover
 
 NOTHING = Suspects.of([])
 
@@ -40,7 +40,7 @@ def covered_shares(images, boxes, found_in):
     cover = Cover()
     for number, (image, box) in enumerate(zip(images, boxes)):
         found = Suspects.one(box, is_sure=True) if number in found_in else NOTHING
-        cover.add(number, image, Findings(found), as_boxes([]))
+        cover.add(Frame(image, number, number / 30), Findings(found), as_boxes([]), as_boxes([]))
     covered = list(cover.release(0))
     shares = [
         intersection(c.boxes, box).max(initial=0) / area(box) for c, box in zip(covered, boxes)
@@ -65,7 +65,7 @@ def test_a_find_is_followed_both_ways_and_gaps_are_doubtful():
     assert doubts[55].weight > 0
 
 
-def test_a_leap_that_the_flow_cannot_follow_is_bridged():
+def test_a_leap_that_no_tracker_can_follow_is_bridged():
     boxes = as_boxes([(20 + 25 * np.clip(n - 4, 0, 5), 50, 40, 40) for n in range(14)])
     images = [np.zeros((160, 280, 3), np.uint8)] * 14
     assert covered_shares(images, boxes, [0, 1, 2, 3, 4, 9, 10, 11])[0].min() > 0.95

@@ -6,6 +6,7 @@ from scipy.stats import ttest_rel
 from scripts.tune_tracker import tuned
 from tracker import Tracker
 from tracker.evaluation import harness
+from tracker.evaluation.clips import LabelledClip, LabelledFrame
 from tracker.evaluation.truth import read_truth
 from tracker.single.parameters import Parameters
 
@@ -26,12 +27,12 @@ class Still:
 def moving(count):
     ground, thing = texture(200, 300, 1, 16) // 2 + 40, texture(40, 40, 2, 9)
     boxes = np.linspace([50, 60, 40, 40], [90, 70, 40, 40], count)
-    return [(pasted(ground, thing, box), box) for box in boxes]
+    return [LabelledFrame(pasted(ground, thing, box), box) for box in boxes]
 
 
 def test_runs_start_at_even_steps_both_ways():
     truth = read_truth(path := CLIP.with_suffix(".txt"))
-    result = harness.measure_clip(harness.Task("", CLIP, path), {"": (still := Still())}, 2)[""]
+    result = harness.measure_clip(LabelledClip("", CLIP, path), {"": (still := Still())}, 2)[""]
     assert np.array_equal(still.starts, truth[[0, 60, 119, 59]])
     assert result.figures["frames"] == 120 + 60 + 120 + 60
     assert result.overlaps[1] > 0.5  # the last box stands in for a missing guess

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import supervision
 from helpers import CROWD, ROOT, badge, best_overlaps, pasted, refused, run, texture, write_clip
-from tracker.multiple.offline import OfflineTracker
 
 from detector import Detector
 from taylorboost.media.video import Clip, Frame
@@ -18,6 +17,7 @@ from taylorboost.vision.boxes import as_boxes, iou
 from taylorboost.vision.flow import Thumbnail
 from tracker import Counter, MultiTracker, follow_clip
 from tracker.multiple.linking.pairing import best_pairs, near_pairs
+from tracker.multiple.offline import OfflineTracker
 from tracker.multiple.scanning import Scanner
 from tracker.multiple.tracks import as_detections
 

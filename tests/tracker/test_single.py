@@ -12,7 +12,8 @@ from taylorboost.compute.threads import run_all
 from taylorboost.media.images import read_image, write_image
 from taylorboost.media.video import Clip
 from tracker import Tracker
-from tracker.evaluation.truth import Score, read_truth
+from tracker.evaluation.score import Score
+from tracker.evaluation.truth import read_truth
 from tracker.single.appearance.classifier import Method
 from tracker.single.appearance.model import AppearanceModel
 from tracker.single.parameters import Parameters
@@ -265,9 +266,10 @@ def test_damaged_truth_gives_sound_boxes_or_a_clear_error(tmp_path):
 def test_figures_on_a_case_worked_by_hand():
     score = Score()
     for truth in ([0, 0, 10, 10], [5, 0, 10, 10], [np.nan] * 4, [50, 0, 10, 10]):
-        score.add((0, 0, 10, 10), np.array(truth, float))
+        score.add((0, 0, 10, 10), np.array(truth, float), ok=True)
     assert score.figures() == pytest.approx(
         {"error": 500 / 9, "uncovered": 50, "auc": 27 / 63, "precision": 2 / 3}
+        | {"right": 1, "right_not_ok": 0, "wrong": 1, "wrong_ok": 1}
     )
 
 
@@ -284,13 +286,11 @@ def test_the_readme_command():
 def test_the_first_box_comes_from_the_option_or_a_face_or_a_message(tmp_path, monkeypatch):
     (clip := tmp_path / "a.avi").write_bytes(CLIP.read_bytes())
     ran = run("track", clip, "--format", "json", "--draw", tmp_path / "drawn.mp4")
-    assert list(ran.records[0]) == ["frame", "time", "box", "confidence", "ok"]
+    assert list(ran.records[0])[:5] == ["frame", "time", "box", "confidence", "ok"]
     assert best_overlaps(read_truth(CLIP.with_suffix(".txt"))[-1], ran.records[-1]["box"]) > 0.7
     assert len(list(Clip(tmp_path / "drawn.mp4"))) == 120
-    assert (
-        run("track", CLIP, "--box", "5,6,70,80", "--format", "csv").out.splitlines()[1]
-        == "0,0.0,5.0,6.0,70.0,80.0,1.0,1"
-    )
+    rows = run("track", CLIP, "--box", "5,6,70,80", "--format", "csv").out.splitlines()
+    assert rows[1].startswith("0,0.0,5.0,6.0,70.0,80.0,1.0,1,object,40.0,46.0,")
     assert refused(run("track", clip, "--draw", clip), "not be overwritten")
     write_image(tmp_path / "frames/1.png", GROUND)
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):

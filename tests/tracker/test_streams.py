@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 from helpers import CROWD, refused, run
 from servers import Answer, LivePlaylist, encoded, motion_jpeg, numbered, serving
-from tracker.counting.outputs import Summaries
 
 from taylorboost.media import video
 from taylorboost.media.streams import feed, hls
 from taylorboost.media.video import Clip
+from tracker.counting.outputs import Summaries
 
 DOOR = "--model", "face", "--line", "320,0,320,360"
 ROOM = "--model", "face", "--zone", "0,0,640,0,640,360,0,360"

@@ -1,4 +1,4 @@
-"""A clip's true boxes, and the figures that compare a tracker with them."""
+"""A clip's true boxes."""
 
 from __future__ import annotations
 
@@ -6,30 +6,32 @@ import logging
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from taylorboost.storage.columns import Columns
 from taylorboost.storage.files import PathLike
 from taylorboost.storage.tables import is_number, read_rows, to_number
-from taylorboost.vision.boxes import Boxes, area, centres, intersection, iou
+from taylorboost.vision.boxes import Boxes
 
 log = logging.getLogger(__name__)
 
-IOU_THRESHOLDS = np.linspace(0, 1, 21)
-_OTB_NAME = "groundtruth_rect"
+NO_BOX = "the truth has no box for any frame of the clip"
+_OTB_NAME = "groundtruth_rect"  # of a file whose pixels count from 1
+_LEAST_NUMBERS = 3  # in a row of truth; a first row with fewer is a header or a title
+_LARGEST_VALUE = 1e7  # pixels; a larger number stands for no box
 
 
 def find_truth(clip: PathLike) -> Path | None:
     """Beside the clip or, for a folder of frames, inside it too."""
     path = Path(clip).absolute()
     shared = "groundtruth.txt", f"{_OTB_NAME}.txt"
-    places = [(path, shared)] * path.is_dir() + [(path.parent, (f"{path.stem}.txt", *shared))]
+    places = [(path.parent, [f"{path.stem}.txt", *shared])]
+    if path.is_dir():
+        places.insert(0, (path, [*shared]))
     for folder, names in places:
         present = {file.name.lower(): file for file in folder.glob("*.[tT][xX][tT]")}
-        if found := next(
-            (present[name.lower()] for name in names if name.lower() in present), None
-        ):
-            return found
+        for name in names:
+            if name.lower() in present:
+                return present[name.lower()]
     return None
 
 
@@ -37,14 +39,16 @@ def read_truth(path: PathLike) -> Boxes:
     """One 0-based box a frame, NaN where the object is absent. Polygons give their bounds."""
     boxes, header = list[list[float]](), Columns([], str(path))
     for line, cells in read_rows(path, 4):
-        if not boxes and sum(map(is_number, filter(None, cells))) < 3 and not header.has_box:
-            header = Columns(cells, str(path))  # or a title
+        is_text = sum(is_number(cell) for cell in cells if cell) < _LEAST_NUMBERS
+        if is_text and not boxes and not header.has_box:
+            header = Columns(cells, str(path))
         elif cells != header.header and not header.is_remark(cells):
             boxes.append(_box(cells, header, f"{path}, line {line}"))
     if not boxes:
         raise ValueError(f"{path}: holds no boxes")
     truth = np.array(boxes)
-    truth[~((truth[:, 2:] > 0).all(axis=1) & (np.abs(truth) < 1e7).all(axis=1))] = np.nan
+    is_box = (truth[:, 2:] > 0).all(axis=1) & (np.abs(truth) < _LARGEST_VALUE).all(axis=1)
+    truth[~is_box] = np.nan
     if Path(path).name.lower().startswith(_OTB_NAME):
         truth[:, :2] -= 1
     absence = Path(path).with_name("absence.label")  # GOT-10k
@@ -70,40 +74,9 @@ def _box(cells: list[str], header: Columns, where: str) -> list[float]:
     )
 
 
-class Score:
-    """Sums over the frames that have truth. The boxes are not kept, so memory stays flat."""
-
-    def __init__(self) -> None:
-        self.frames = 0
-        self._sums = np.zeros(3)
-        self._successes = np.zeros(len(IOU_THRESHOLDS))
-
-    def add(self, box: tuple[float, ...], truth: Boxes) -> float:
-        """Returns the overlap, which is NaN where the object is absent."""
-        if np.isnan(truth[0]):
-            return np.nan
-        found = np.array(box)
-        overlap = float(iou(found, truth))
-        near = np.hypot(*(centres(found) - centres(truth))) <= 20
-        self._sums += np.array([1 - overlap, 1 - intersection(found, truth) / area(truth), near])
-        self._successes += overlap > IOU_THRESHOLDS
-        self.frames += 1
-        return overlap
-
-    @property
-    def success_curve(self) -> NDArray[np.float64]:
-        return self._successes / max(self.frames, 1)
-
-    def figures(self) -> dict[str, float]:
-        """The error and the uncovered share are in percent."""
-        error, uncovered, precision = (self._sums / max(self.frames, 1)).tolist()
-        auc = float(self.success_curve.mean())
-        return {
-            "error": 100 * error,
-            "uncovered": 100 * uncovered,
-            "auc": auc,
-            "precision": precision,
-        }
+def truth_at(truth: Boxes, number: int) -> Boxes:
+    """The box of this frame, which is NaN past the truth's end."""
+    return truth[number] if number < len(truth) else np.full(4, np.nan)
 
 
 def check_length(truth: Boxes, frames: int, path: PathLike) -> None:

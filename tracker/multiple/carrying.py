@@ -12,8 +12,8 @@ from taylorboost.boosting.losses import Loss
 from taylorboost.compute.threads import run_all
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, around, centres, iou
+from taylorboost.vision.poses import boxes_of, poses_of
 from tracker.multiple.linking.associator import Associator
-from tracker.multiple.linking.motion import boxes_of, poses_of
 from tracker.multiple.linking.tracklet import Observation, Tracklet
 from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.parameters import Parameters

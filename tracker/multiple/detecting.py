@@ -13,7 +13,7 @@ from detector.stretching import detect_as_shown
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes
 from taylorboost.vision.flow import Thumbnail
-from tracker.multiple.linking.motion import Floats
+from taylorboost.vision.poses import Floats
 from tracker.multiple.scanning import Scanner
 from tracker.multiple.tracks import as_detections
 

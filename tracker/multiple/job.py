@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from detector.batch.job import Hider
 from detector.detector import Detector
-from detector.hiding.copies import hidden_video
 from taylorboost.jobs.plan import Task
 from taylorboost.media.display import Display
 from taylorboost.media.playback import late_output
@@ -29,6 +29,7 @@ def _record(name: str, moment: Moment) -> Record:
 class TrackingJob:
     detector: Detector
     options: TrackingOptions
+    hider: Hider
     window: Display | None = None
 
     def __call__(self, task: Task) -> Iterator[Record]:
@@ -45,7 +46,7 @@ class TrackingJob:
 
         with (
             late_output(clip, task.drawn, self.window) as drawn,
-            hidden_video(clip, task.hiding, self.options.hide) as hidden,
+            self.hider.video(clip, self.detector, task.hiding) as hidden,
         ):
             for moment in OfflineTracker(tracker).follow(frames(), clip):
                 trails.add(moment)

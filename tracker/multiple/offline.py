@@ -16,7 +16,7 @@ import numpy as np
 
 from taylorboost.media.video import Clip, Frame
 from taylorboost.storage.files import PathLike
-from tracker.multiple.linking.motion import CENTRE, Floats, boxes_of, sizes_of
+from taylorboost.vision.poses import CENTRE, Floats, boxes_of, sizes_of
 from tracker.multiple.linking.tracklet import Tracklet
 from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.parameters import Parameters
@@ -53,17 +53,21 @@ class OpenFrame(NamedTuple):
 
 
 class OfflineTracker:
-    """`add` and `finish` give the frames that are settled, in order. Memory stays flat."""
+    """`add` and `finish` give the frames that are settled, in order. Memory stays flat.
 
-    def __init__(self, tracker: MultiTracker) -> None:
-        self.tracker = tracker
+    Without a `delay`, the clip's kind decides it.
+    """
+
+    def __init__(self, tracker: MultiTracker, delay: Delay | None = None) -> None:
+        self.tracker, self._delay = tracker, delay
         self._open: deque[OpenFrame] = deque()
         self._frames = 0
 
     def add(self, frame: Frame, clip: Clip | None = None, detections: Any = None) -> list[Moment]:
         """The next frame of this clip. `detections` are as for `MultiTracker.update`."""
         tracker, p = self.tracker, self.tracker.parameters
-        pixel_aspect, delay = (clip.pixel_aspect, Delay.of(clip)) if clip else (1.0, Delay())
+        pixel_aspect = clip.pixel_aspect if clip else 1.0
+        delay = self._delay or (Delay.of(clip) if clip else Delay())
         added = tracker.observe(frame.image, detections, frame.time, pixel_aspect)
         self._open.append(OpenFrame(frame.number, frame.time, tracker.associator.viewpoint, added))
         self._frames += 1

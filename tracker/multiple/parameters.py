@@ -80,6 +80,7 @@ class Parameters:
     longest_gap: float = 5.0  # seconds
     look_ahead: float = 1.5  # seconds of a tracklet that are known offline before it is linked
     link_evidence: float = 0.56  # that a tracklet needs to be linked offline
+    link_reach: float = 1.0  # sizes beyond where motion could have taken it, that are still tried
     link_odds: float = 12.0  # log-odds of a perfect pair
     link_noise: float = 1.5  # of the detections at a tracklet's ends, over that of others
     link_vagueness_cost: float = 1.2  # as `vagueness_cost`

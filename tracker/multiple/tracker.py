@@ -15,11 +15,11 @@ from taylorboost.media.images import Image, as_image
 from taylorboost.storage.files import PathLike
 from taylorboost.vision.boxes import Box, as_boxes, iou
 from taylorboost.vision.flow import Thumbnail, camera_shift
+from taylorboost.vision.poses import CENTRE, sizes_of
 from tracker.multiple.carrying import Carrier
 from tracker.multiple.detecting import DetectionSource
 from tracker.multiple.linking.associator import USUAL_FRAME_SECONDS, Associator
 from tracker.multiple.linking.linker import Linker
-from tracker.multiple.linking.motion import CENTRE, sizes_of
 from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.parameters import Parameters
 from tracker.multiple.tracks import ADDED_CLASS, Track, Tracks

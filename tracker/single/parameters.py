@@ -44,6 +44,7 @@ class Parameters:
     usual_fall: float = 0.25  # share of that rate at which they fall
     template_rate: float = 0.12  # of the template of the last few frames
     learning_power: float = 1.0  # rates are multiplied by this power of the match
+    keyframe_weight: float = 0.3  # share of the anchor filter that comes from further keyframes
 
     # The correlation filters
     peak_width: float = 0.08  # of the wanted response, in object sizes
@@ -93,3 +94,7 @@ class Parameters:
     sure_match: float = 0.86  # match at which a lost object is found again
     least_match: float = 0.5  # the same, once the scene's clutter is known
     clutter_margin: float = 0.06  # share by which the match must then beat the clutter
+
+    # Among other objects that are followed too
+    same_place: float = 0.5  # IoU above which two boxes are on one thing
+    course_rate: float = 0.1  # of the velocity with which an object goes on behind another

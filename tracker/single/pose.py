@@ -21,6 +21,10 @@ class Pose(NamedTuple):
         """The same shape, with its centre elsewhere."""
         return Pose(x, y, self.width, self.height, self.angle)
 
+    def shifted(self, step: complex) -> Pose:
+        """Moved by x + iy pixels."""
+        return self.at(self.x + step.real, self.y + step.imag)
+
     def moved(self, across: float, down: float) -> Pose:
         """Moved along its own sides, by shares of them."""
         dx, dy = across * self.width, down * self.height
@@ -33,6 +37,15 @@ class Pose(NamedTuple):
 
     def turned(self, angle: float) -> Pose:
         return Pose(self.x, self.y, self.width, self.height, self.angle + angle)
+
+    def sizes_from(self, other: Pose) -> float:
+        """The distance between their centres, in its own sizes."""
+        return math.hypot(self.x - other.x, self.y - other.y) / self.size
+
+    @property
+    def centre(self) -> complex:
+        """As x + iy, so that centres and velocities can be added and scaled."""
+        return complex(self.x, self.y)
 
     @property
     def size(self) -> float:

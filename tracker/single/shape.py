@@ -19,7 +19,8 @@ from taylorboost.compute.jit import kernel
 from taylorboost.compute.matrices import WIDTH, Floats
 from tracker.single.appearance.correlation import ANCHOR
 from tracker.single.appearance.features import MAPS, feature_maps, grid_around
-from tracker.single.appearance.model import AppearanceModel, Candidate
+from tracker.single.appearance.model import AppearanceModel
+from tracker.single.appearance.window import Candidate
 from tracker.single.parameters import Parameters
 from tracker.single.pose import Pose
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from detector.detector import Detections
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, clipped, iou
+from taylorboost.vision.poses import CENTRE, Floats, boxes_of, poses_of
 from tracker.multiple.linking.appearance import Appearance, Colours, Crops, colours_of, crops_of
 from tracker.multiple.linking.evidence import EvidenceScale
-from tracker.multiple.linking.motion import CENTRE, Floats, Motion, State, boxes_of, poses_of
+from tracker.multiple.linking.motion import Motion, State
 from tracker.multiple.linking.pairing import Indices, best_pairs, near_pairs, overlapping
 from tracker.multiple.linking.tracklet import ObjectClass, Observation, Tracklet
 from tracker.multiple.linking.viewpoint import Viewpoint

@@ -7,7 +7,7 @@ from scipy.special import logit
 
 from detector.detector import Detections
 from taylorboost.vision.boxes import area
-from tracker.multiple.linking.motion import Floats
+from taylorboost.vision.poses import Floats
 from tracker.multiple.linking.pairing import overlapping
 from tracker.multiple.parameters import Parameters
 

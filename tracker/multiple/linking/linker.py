@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taylorboost.boosting.losses import Loss
+from taylorboost.vision.poses import CENTRE, Floats, sizes_of
 from tracker.multiple.linking.appearance import Classifier, evenly
 from tracker.multiple.linking.associator import Associator
-from tracker.multiple.linking.motion import CENTRE, Floats, State, sizes_of, student_cost
+from tracker.multiple.linking.motion import State, student_cost
 from tracker.multiple.linking.pairing import Indices, best_pairs, near_pairs
 from tracker.multiple.linking.tracklet import Observation, Tracklet
 from tracker.multiple.parameters import Parameters
@@ -100,7 +101,7 @@ class Linker:
         longest = (starts.time.max() - ends.time).clip(0, p.longest_gap)
         furthest = self._associator.motion.predict(ends.state, longest[:, None])
         reaches = _REACH * np.sqrt(furthest.variance[CENTRE].max(axis=1))
-        reaches += (1 + ends.state.speed * longest) * sizes_of(ends.state.pose)
+        reaches += (p.link_reach + ends.state.speed * longest) * sizes_of(ends.state.pose)
         rows, columns = near_pairs(ends.state.pose[CENTRE], reaches, starts.state.pose[CENTRE])
         odds = self._odds_by_motion(ends, starts, rows, columns)
         for pair in np.flatnonzero(odds > -p.likeness_odds):

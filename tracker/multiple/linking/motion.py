@@ -1,8 +1,7 @@
 """How boxes move: a Kalman filter with constant velocity, as in Bewley et al.'s SORT (ICIP 2016).
 
-It runs on the timestamps. A *pose* is a box as four numbers, each filtered by itself: the x and y
-of its centre, and the logarithms of its width and height. Everything here takes one pose, or a
-stack of them.
+It runs on the timestamps. Each of a pose's four numbers is filtered by itself. Everything here
+takes one pose, or a stack of them.
 """
 
 from __future__ import annotations
@@ -13,27 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from taylorboost.vision.boxes import Boxes, centres
+from taylorboost.vision.poses import CENTRE, SIDES, Floats, sizes_of
 from tracker.multiple.parameters import Parameters
-
-Floats = NDArray[np.float64]
-
-CENTRE = np.s_[..., :2]
-SIDES = np.s_[..., 2:]
-
-
-def poses_of(boxes: Boxes) -> Floats:
-    return np.concatenate([centres(boxes), np.log(boxes[SIDES])], axis=-1)
-
-
-def boxes_of(poses: Floats) -> Boxes:
-    sides = np.exp(poses[SIDES])
-    return np.concatenate([poses[CENTRE] - sides / 2, sides], axis=-1)
-
-
-def sizes_of(poses: Floats) -> Floats:
-    """The square root of each box's area."""
-    return np.exp((poses[..., 2] + poses[..., 3]) / 2)
 
 
 def student_cost(squared_error: Floats, degrees: float) -> Floats:

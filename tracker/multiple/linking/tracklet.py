@@ -6,8 +6,9 @@ import bisect
 from collections import defaultdict
 from typing import NamedTuple
 
+from taylorboost.vision.poses import Floats
 from tracker.multiple.linking.appearance import Appearance
-from tracker.multiple.linking.motion import Floats, State
+from tracker.multiple.linking.motion import State
 
 
 class Observation(NamedTuple):

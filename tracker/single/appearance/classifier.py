@@ -3,11 +3,12 @@
 This is ensemble tracking (Avidan, CVPR 2005) on Haar features (Viola and Jones, CVPR 2001), with
 TaylorBoost as the learner (Saberian et al., CVPR 2011): on every frame the oldest trees are
 dropped, and new ones are boosted in their place. Its labels are the tracker's own results, so
-against drift it keeps some of the first frame's examples for good.
+against drift it keeps examples for good from the keyframes, whose boxes a person gave.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -29,10 +30,9 @@ from tracker.single.appearance.examples import (
     LABELS,
     WEIGHTS,
     Examples,
-    Offset,
     random_numbers,
 )
-from tracker.single.appearance.features import CELLS, MID_LEVEL, RIM, SPAN
+from tracker.single.appearance.features import CELLS, MID_LEVEL, RIM, SPAN, Offset
 from tracker.single.parameters import Parameters
 
 WEIGHTINGS = ("boosted", "frozen", "equal")
@@ -43,6 +43,7 @@ _SUBSET_COUNT = 61  # trees after which those subsets repeat
 _BINS = 32  # of a feature's response
 _HALF_RANGE = _BINS / 2 - 0.01  # in bins; a little less, so that no response leaves the last one
 _DEPTH = 3  # of a tree
+_KEYFRAME_TREES = 8  # that are boosted once the examples of further keyframes are in
 _LARGEST_CHANGE = 3  # of an example's score by one tree
 _STEP_TOLERANCE = 0.5  # of the line search, which need not be exact
 _OWN_CELL = 2 * RIM + 1  # row and column of the cell at the first point that is judged
@@ -173,6 +174,12 @@ class Classifier:
         if self.method.weighting == "boosted":
             self._examples.add(bins, probabilities, place, rival)
             self._boost(self._parameters.new_trees)
+
+    def keep(self, keyframes: Sequence[Bytes], rivals: Sequence[Bytes]) -> None:
+        """Learn for good from windows around the object, and from windows around other objects."""
+        if self.method.weighting != "equal":
+            self._examples.keep(keyframes, rivals)
+            self._boost(_KEYFRAME_TREES)
 
     def _fit_bins(self, table: Tables) -> None:
         """Make each feature's bins finest around the object's own responses."""

@@ -6,7 +6,9 @@ turn, so that runs repeat and a tracker needs no generator of its own.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import itertools
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 from taylorboost.boosting.histograms import Bytes
 from taylorboost.compute.jit import kernel
 from taylorboost.compute.matrices import Floats
-from tracker.single.appearance.features import CENTRE, RIM, SPAN
+from tracker.single.appearance.features import AT_CENTRE, CENTRE, RIM, SPAN, Offset
 from tracker.single.parameters import Parameters
 
 BATCHES = 32
@@ -26,17 +28,11 @@ _RANDOM_ROUNDS = 251  # batches after which the random numbers repeat
 _RADIUS_POWER = 0.6  # 0.5 would spread positives evenly; this leans a little to the centre
 _FIRST_RIVAL_DISTANCE = 1.4  # box sides from the object, while no rival is known
 _MIDDLE = CENTRE - RIM  # index of the window's centre among the judged points
+_UNKNOWN = np.zeros((SPAN, SPAN), np.float32)  # probabilities that prefer no point
 
 LABELS = np.tile(np.where(np.arange(BATCH) < _POSITIVES, 1, -1), BATCHES).astype(np.float32)
 WEIGHTS = np.where(LABELS > 0, BATCH / _POSITIVES - 1, 1).astype(np.float32)
 """With these, the positives weigh as much as the negatives."""
-
-
-class Offset(NamedTuple):
-    """A place in a search window, in points from its centre."""
-
-    x: float
-    y: float
 
 
 def random_numbers(rng: np.random.Generator) -> NDArray[np.float64]:
@@ -58,7 +54,6 @@ def _draw_batch(
     core: float,
     surround: float,
     preference: float,
-    first_column: int,
     examples: Bytes,
 ) -> None:
     """A box holds background too, so of a few points in it the likeliest tends to be taken."""
@@ -83,7 +78,7 @@ def _draw_batch(
             if merit > best_merit:
                 best_merit, chosen = merit, row * SPAN + column
         for feature in range(len(bins)):
-            examples[feature, first_column + example] = bins[feature, chosen]
+            examples[feature, example] = bins[feature, chosen]
 
 
 class Examples:
@@ -99,30 +94,45 @@ class Examples:
 
     def fill(self, bins: Bytes) -> None:
         """Draw every batch from a window whose centre holds the object."""
-        width, height = self._sides
-        unknown = np.zeros((SPAN, SPAN), np.float32)
-        for batch, random in enumerate(self._random[-BATCHES:]):
-            way = _FIRST_RIVAL_DISTANCE * np.exp(2j * np.pi * batch / BATCHES)
-            rival = Offset(float(way.real * width), float(way.imag * height))
-            self._draw(batch, bins, unknown, random, Offset(0.0, 0.0), rival)
+        for batch in range(BATCHES):
+            self._batch(batch)[:] = self._draw_centred(batch, bins)
+
+    def keep(self, keyframes: Sequence[Bytes], rivals: Sequence[Bytes]) -> None:
+        """Share the lasting batches between the first frame and these windows.
+
+        The centre of each of `keyframes` holds the object, and that of each of `rivals` another.
+        """
+        first_lasting = math.ceil((1 - self._parameters.keyframe_share) * BATCHES)
+        lasting = range(first_lasting, BATCHES)
+        for batch, bins in zip(lasting, itertools.cycle([None, *keyframes])):
+            if bins is not None:  # or else it stays with the first frame
+                self._batch(batch)[:] = self._draw_centred(batch, bins)
+        for batch, bins in zip(lasting, itertools.cycle(rivals)):
+            inside_rival = self._draw_centred(batch, bins)[:, :_RIVALS]
+            self._batch(batch)[:, _POSITIVES : _POSITIVES + _RIVALS] = inside_rival
 
     def add(self, bins: Bytes, probabilities: Floats, place: Offset, rival: Offset) -> None:
-        """Replace one batch. The last batches are never chosen, and keep the first frame."""
+        """Replace one batch. The last batches are never chosen, and so last."""
         p = self._parameters
         self._frames += 1
         random = self._random[self._frames % _RANDOM_ROUNDS]
         batch = int(random[BATCH, 0, 0] ** p.replacement_skew * (1 - p.keyframe_share) * BATCHES)
-        self._draw(batch, bins, probabilities, random, place, rival)
+        self._batch(batch)[:] = self._draw(bins, probabilities, random, place, rival)
+
+    def _batch(self, batch: int) -> Bytes:
+        return self.bins[:, batch * BATCH : (batch + 1) * BATCH]
+
+    def _draw_centred(self, batch: int, bins: Bytes) -> Bytes:
+        """From a window around the object. For each batch, the rival lies in another direction."""
+        width, height = self._sides
+        way = _FIRST_RIVAL_DISTANCE * np.exp(2j * np.pi * batch / BATCHES)
+        rival = Offset(float(way.real * width), float(way.imag * height))
+        return self._draw(bins, _UNKNOWN, self._random[batch - BATCHES], AT_CENTRE, rival)
 
     def _draw(
-        self,
-        batch: int,
-        bins: Bytes,
-        probabilities: Floats,
-        random: NDArray,
-        place: Offset,
-        rival: Offset,
-    ) -> None:
+        self, bins: Bytes, probabilities: Floats, random: NDArray, place: Offset, rival: Offset
+    ) -> Bytes:
+        examples = np.empty((len(bins), BATCH), np.uint8)
         p = self._parameters
         width, height = self._sides
         _draw_batch(
@@ -138,6 +148,6 @@ class Examples:
             core=p.core,
             surround=p.surround * (width * height) ** 0.5,
             preference=p.positive_preference,
-            first_column=batch * BATCH,
-            examples=self.bins,
+            examples=examples,
         )
+        return examples

@@ -8,6 +8,7 @@ makes their sides a multiple of eight.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -51,6 +52,16 @@ _RUN_CELLS = 2 * _RUN  # cells under them
 
 Grid = NDArray[np.float64]
 """Where cells lie in the frame, as `lay_grids` gives it."""
+
+
+class Offset(NamedTuple):
+    """A place in a search window, in points from its centre."""
+
+    x: float
+    y: float
+
+
+AT_CENTRE = Offset(0.0, 0.0)
 
 
 def grid_around(pose: Pose, across: float, down: float, points: int) -> Grid:

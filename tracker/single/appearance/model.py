@@ -9,28 +9,37 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from taylorboost.boosting.histograms import Bytes
 from taylorboost.compute.matrices import Floats
+from taylorboost.vision.boxes import Box
 from tracker.single.appearance.classifier import Classifier, Method
 from tracker.single.appearance.correlation import ANCHOR, RECENT, Filters, transform
 from tracker.single.appearance.cues import Cues, Moments, moments, patch_correlation
-from tracker.single.appearance.examples import Offset
 from tracker.single.appearance.features import (
-    CENTRE,
+    AT_CENTRE,
     OFFSETS,
     POINTS,
     RIM,
     SIDE,
     Crop,
+    Offset,
     feature_maps,
     grid_around,
 )
 from tracker.single.appearance.motion import GreyWindow, motion_map
+from tracker.single.appearance.window import (
+    Candidate,
+    Rival,
+    SearchWindow,
+    best_point,
+    best_rival,
+    peak_near,
+    points_on,
+)
 from tracker.single.parameters import Parameters
 from tracker.single.pose import Pose
 
@@ -44,55 +53,10 @@ _ANCHOR_PERIOD = 8  # frames between those refits that go to the anchor
 _USUAL_AT_FIRST = Cues(classifier=0.9, recent=0.7, anchor=0.7, template=0.85)
 """Shares of the first frame's values: no new frame scores as well as the one that was learned."""
 _LEAST_CUE = 0.005  # keeps the geometric means above zero
-_PEAK_FLOOR = 0.05  # share of a peak's height that is added before its logarithm is taken
-_AT_CENTRE = Offset(0.0, 0.0)
+_TOUCHING = 0.2  # IoU with another followed object, from which a box is taken to be on it
 
-
-class SearchWindow(NamedTuple):
-    """The part of one frame around a pose, as the model sees it."""
-
-    pose: Pose
-    crop: Crop
-    grey: GreyWindow
-    maps: Floats
-    spectrum: Floats
-    bins: Bytes
-    probabilities: Floats
-    scores: Floats
-    """Of the box at each point. The object's usual score is 1."""
-
-
-class Candidate(NamedTuple):
-    """The best box in one window."""
-
-    window: SearchWindow
-    pose: Pose
-    offset: Offset
-    cues: Cues
-    visible_share: float
-    """From 0 to 1. It falls when fewer points are likely than at first, as under partial cover."""
-    moments: Moments
-    """Of the likely points, less those of the first frame."""
-    patch: Floats
-    """The maps under the correlation filters."""
-
-
-def _subpixel_peak(before: float, at: float, after: float) -> float:
-    """How far from the middle one of three scores their peak lies."""
-    if at > 0:  # a peak is more like a bell than a parabola, which would cling to whole points
-        before, at, after = (
-            math.log(max(score / at, 0) + _PEAK_FLOOR) for score in (before, at, after)
-        )
-    curvature = before - 2 * at + after
-    if curvature >= 0:
-        return 0.0
-    return min(max(0.5 * (before - after) / curvature, -1.0), 1.0)
-
-
-def _best_point(scores: Floats) -> tuple[int, int]:
-    """The row and column of the highest score that has neighbours all round."""
-    row, column = divmod(int(scores[1 : POINTS - 1, 1 : POINTS - 1].argmax()), POINTS - 2)
-    return row + 1, column + 1
+View = tuple[np.ndarray, Pose]
+"""A frame, and where an object lies in it."""
 
 
 def _box_filter(length: float) -> Floats:
@@ -131,19 +95,21 @@ class AppearanceModel:
         self.filters = Filters(width, height, p)
         maps = feature_maps(table)
         spectrum = transform(maps)
-        self._template = self.filters.patch(maps, _AT_CENTRE)
+        self._template = self.filters.patch(maps, AT_CENTRE)
         self.filters.remember(
             self._template, spectrum, recent_rate=1.0, anchor_rate=1.0, window_rate=1.0
         )
         self.filters.refit(RECENT, _FIRST_FIT_STEPS)
         self.filters.weights[ANCHOR] = self.filters.weights[RECENT]
+        self._calibrate(frame, pose)
 
-        # Cues and moments are stated against these, so the first ones come out as they are.
+    def _calibrate(self, frame: np.ndarray, pose: Pose) -> None:
+        """Measure the cues and moments against which later ones are stated."""
         self._usual = np.ones(len(Cues._fields))
         self._first_moments = Moments(log_mass=0.0, x=0.0, y=0.0, log_width=0.0, log_height=0.0)
         first = self.locate(frame, pose)
         self._usual = np.multiply(first.cues, _USUAL_AT_FIRST)
-        self._first_moments = self._moments(first.window.probabilities, _AT_CENTRE)
+        self._first_moments = self._moments(first.window.probabilities, AT_CENTRE)
 
     def locate(
         self,
@@ -152,37 +118,47 @@ class AppearanceModel:
         *,
         is_expected: bool = True,
         previous: GreyWindow | None = None,
+        taken: Sequence[Box] = (),
     ) -> Candidate:
         """Score a box at every point of the window around a pose, and take the best.
 
         If the object `is_expected` there, near boxes are preferred. If not, only the long-term
-        cues choose. Motion counts only if the `previous` frame's window is given.
+        cues choose. Motion counts only if the `previous` frame's window is given. The object
+        cannot lie on a box that is `taken`.
         """
         p, usual = self._parameters, Cues(*self._usual.tolist())
         crop, grid = self._crop(frame, pose), grid_around(pose, *self.span, POINTS)
         table = crop.table(grid, POINTS)
-        grey, maps = GreyWindow.of(table, grid), feature_maps(table)
+        maps = feature_maps(table)
         spectrum = transform(maps)
-        motion = motion_map(previous, grey) if previous else None
+        grey = motion = None
+        if previous:
+            grey = GreyWindow.of(table, grid)
+            motion = motion_map(previous, grey)
         bins = self.classifier.binned(table, motion)
         probabilities = self.classifier.probabilities(bins)
         boosted = self._box_means(probabilities)
         recent, anchor = self.filters.responses(spectrum)
         scores = p.classifier_gain * boosted + recent + p.anchor_gain * anchor
         scores /= p.classifier_gain * usual.classifier + usual.recent + p.anchor_gain * usual.anchor
-        window = SearchWindow(pose, crop, grey, maps, spectrum, bins, probabilities, scores)
+        window = SearchWindow(
+            pose, crop, grid, table, grey, maps, spectrum, bins, probabilities, scores
+        )
 
         if is_expected:
             merits = scores + _distance_prior(p.distance_penalty, p.distance_scale)
         else:
             merits = np.sqrt(anchor.clip(0) * boosted.clip(_LEAST_CUE))
         if motion is not None:
-            merits += p.motion_gain * self._box_means(motion)
-        row, column = _best_point(merits)
-        peak = Offset(
-            column - CENTRE + _subpixel_peak(*merits[row, column - 1 : column + 2].tolist()),
-            row - CENTRE + _subpixel_peak(*merits[row - 1 : row + 2, column].tolist()),
-        )
+            moved = self._box_means(motion)
+            merits += p.motion_gain * moved
+        if taken:
+            merits[points_on(taken, pose, self.sides, p.same_place)] = merits.min()
+        row, column = best_point(merits)
+        peak = peak_near(merits, row, column)
+        own_motion = 0.0
+        if motion is not None:
+            own_motion = float(moved[row, column]) - (1 - p.outer_penalty) * cv2.mean(motion)[0]
 
         likely = self._moments(probabilities, peak)
         visible_share = math.exp(p.visibility_power * min(likely.log_mass, 0))
@@ -199,19 +175,68 @@ class AppearanceModel:
             template=patch_correlation(patch, self._template, *self.filters.points),
         )
         cues = Cues(*(max(value, _LEAST_CUE) / unit for value, unit in zip(measured, usual)))
-        found = pose.moved(offset.x / width, offset.y / height)
-        return Candidate(window, found, offset, cues, visible_share, likely, patch)
+        return Candidate(
+            window=window,
+            pose=pose.moved(offset.x / width, offset.y / height),
+            offset=offset,
+            score=float(scores[row, column]),
+            cues=cues,
+            motion=own_motion,
+            visible_share=visible_share,
+            moments=likely,
+            patch=patch,
+        )
 
     def centred(self, candidate: Candidate) -> Candidate:
         """The same window, with the object taken to lie at its centre."""
-        patch = self.filters.patch(candidate.window.maps, _AT_CENTRE)
-        return candidate._replace(pose=candidate.window.pose, offset=_AT_CENTRE, patch=patch)
+        patch = self.filters.patch(candidate.window.maps, AT_CENTRE)
+        return candidate._replace(pose=candidate.window.pose, offset=AT_CENTRE, patch=patch)
 
-    def learn(self, candidate: Candidate, trust: float) -> None:
+    def rivals(self, candidate: Candidate, others: Sequence[Box] = ()) -> tuple[Rival, Rival]:
+        """Two boxes clear of the candidate: the one to learn against, and the best unknown one.
+
+        They differ only where one of the `others`, which are followed too, is in the window.
+        """
+        (width, height), distance = self.sides, self._parameters.rival_distance
+        window = candidate.window
+        best_in = functools.partial(
+            best_rival, place=candidate.offset, reach_x=distance * width, reach_y=distance * height
+        )
+        if not others:
+            rival = best_in(window.scores)
+            return rival, rival
+        is_known = points_on(others, window.pose, self.sides, _TOUCHING)
+        is_on_other = points_on(others, window.pose, self.sides, self._parameters.same_place)
+        known = best_in(np.where(is_on_other, window.scores, -np.inf))
+        unknown = best_in(np.where(is_known, -np.inf, window.scores))
+        takes_turn = self._frames % 2 == 0 or known.score > unknown.score
+        return (known if known.score > -np.inf and takes_turn else unknown), unknown
+
+    def keep(self, first: View, keyframes: Sequence[View], others: Sequence[View]) -> None:
+        """At the start, learn for good from further views of the object, and of other objects."""
+        own = [self.centred(self.locate(*view)) for view in keyframes]
+        self.classifier.keep(
+            keyframes=[each.window.bins for each in own],
+            rivals=[self.locate(*view).window.bins for view in others],
+        )
+        for each in own:
+            rate = self._parameters.keyframe_weight / len(own)
+            self.filters.remember(
+                each.patch,
+                each.window.spectrum,
+                recent_rate=0.0,
+                anchor_rate=rate,
+                window_rate=rate / 2,
+            )
+        if own:
+            self.filters.refit(ANCHOR, _FIRST_FIT_STEPS)
+            self.filters.refit(RECENT, _FIRST_FIT_STEPS)
+        self._calibrate(*first)
+
+    def learn(self, candidate: Candidate, rival: Rival, trust: float) -> None:
         """Learn that the candidate is the object. A `trust` below 1 slows what is averaged."""
         p, window = self._parameters, candidate.window
-        rival = self._best_rival(candidate)
-        self.classifier.learn(window.bins, window.probabilities, candidate.offset, rival)
+        self.classifier.learn(window.bins, window.probabilities, candidate.offset, rival.offset)
         self._frames += 1
         # What is usual falls slowly, or a long occlusion or a drift would come to seem usual.
         surplus = np.subtract(candidate.cues, 1)
@@ -219,15 +244,6 @@ class AppearanceModel:
         self._usual *= 1 + usual_rate * np.maximum(surplus, p.usual_fall * surplus)
         self._template += trust * p.template_rate * (candidate.patch - self._template)
         self._update_filters(candidate, trust)
-
-    def _best_rival(self, candidate: Candidate) -> Offset:
-        """The best box of the window that lies clear of the candidate."""
-        (width, height), distance = self.sides, self._parameters.rival_distance
-        is_beside = np.abs(OFFSETS - candidate.offset.x) > distance * width
-        is_above_or_below = np.abs(OFFSETS - candidate.offset.y) > distance * height
-        is_clear = is_beside | is_above_or_below[:, None]
-        row, column = _best_point(np.where(is_clear, candidate.window.scores, -np.inf))
-        return Offset(float(column - CENTRE), float(row - CENTRE))
 
     def _update_filters(self, candidate: Candidate, trust: float) -> None:
         p = self._parameters
