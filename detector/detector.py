@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 import numbers
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from detector.model.model import MIN_SIZE_LIMIT, Model
 from taylorboost.compute.threads import side_by_side, stream, thread_count, wait_for_room
 from taylorboost.media.images import Image, as_image
 from taylorboost.storage.files import PathLike
+from taylorboost.storage.records import Record, rounded
 from taylorboost.vision.boxes import Boxes, clipped
 from taylorboost.vision.octaves import build_octaves
 
@@ -53,6 +55,18 @@ class Detections:
         return Detections(
             self.boxes[chosen], self.scores[chosen], self.labels[chosen], self.class_id[chosen]
         )
+
+    def to_dicts(self) -> list[Record]:
+        """`{"box", "score", "label"}` for each object, in plain values that `json` can write."""
+        rows = zip(self.boxes.tolist(), self.scores.tolist(), self.labels.tolist())
+        return [
+            {"box": rounded(box), "score": round(score, 6), "label": label}
+            for box, score, label in rows
+        ]
+
+    def to_json(self) -> str:
+        """The text of `to_dicts`."""
+        return json.dumps(self.to_dicts())
 
     def to_supervision(self) -> supervision.Detections:
         """The same objects for the `supervision` package, which must be installed."""
@@ -122,8 +136,8 @@ class Detector:
     ) -> Detections | list[Detections]:
         """Find objects from `min_size` to `max_size` pixels tall that score `threshold` or more.
 
-        `image` is a path, a PIL image, or an array as OpenCV gives it; a list of these gives a
-        list. None takes the model's own.
+        `image` is a path, a file's bytes, an open file, a PIL image, or an array as OpenCV gives
+        it. A list of these gives a list. None takes the model's own.
         """
         limits = min_size, max_size, threshold
         if not isinstance(image, list | tuple):

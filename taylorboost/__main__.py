@@ -11,6 +11,7 @@ from taylorboost.jobs import cli
 
 COMMANDS = {
     "detect": ("detector.detect", "find objects in pictures, folders and videos"),
+    "label": ("detector.label", "label photos in the browser, while a detector learns"),
     "train": ("detector.train", "train a detector for your own object"),
     "evaluate": ("detector.evaluate", "measure a detector"),
     "track": ("tracker.track", "follow one object through a clip"),

@@ -77,7 +77,8 @@ def run(args: argparse.Namespace) -> None:
     if args.compare == "learners" and (args.loss or args.order):
         raise ValueError("--compare runs the paper's five learners: leave out --loss and --order")
     clips = find_clips(Path(args.clips))
-    inputs = (path for each in clips for path in (each.clip, each.truth, *frame_files(each.clip)))
+    inputs = [Path(path) for each in clips for path in frame_files(each.clip)]
+    inputs += (path for each in clips for path in (each.clip, each.truth))
     command = Command("evaluate-tracker", args.overwrite)
     table, curves = command.output(args.output), command.output(args.plot, "--plot")
     check_outputs([table], inputs, [curves])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import unicodedata
 from collections import Counter, defaultdict
@@ -18,7 +19,7 @@ from detector.annotations.records import Mark, Record, folded
 from detector.annotations.scenes import Scene
 from taylorboost.compute.threads import stream, thread_count
 from taylorboost.jobs.progress import progress
-from taylorboost.media.images import read_reduced
+from taylorboost.media.images import image_size, read_reduced
 from taylorboost.storage.files import PathLike
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,11 @@ class Dataset:
 
 
 def read_dataset(
-    path: PathLike, labels: Sequence[str] = (), split: str = "train", threads: int | None = None
+    path: PathLike,
+    labels: Sequence[str] = (),
+    split: str = "train",
+    threads: int | None = None,
+    decodes: bool = True,
 ) -> Dataset:
     """Read a folder or file of annotations, and log what was read and skipped.
 
@@ -55,6 +60,7 @@ def read_dataset(
             classes, one label names the object.
         split: "train", "val" or "test": the part to read, where the data is split.
         threads: for checking that each picture can be decoded.
+        decodes: False trusts the pictures' headers, which is far quicker.
 
     Returns:
         The scenes, with boxes in the upright pictures' pixels, counted from 0.
@@ -67,7 +73,8 @@ def read_dataset(
     names = _choose_names(marks, [labels] if isinstance(labels, str) else labels, path)
     records = _one_for_each_picture(records)
     unlabelled = negatives.not_labelled(records, negatives.is_declared_complete(Path(path)))
-    scenes, skipped = _scenes([r for r in records if r.path not in unlabelled], names, threads)
+    labelled = [record for record in records if record.path not in unlabelled]
+    scenes, skipped = _scenes(labelled, names, threads, decodes)
     if unlabelled:
         skipped[_NOT_LABELLED] = [record.name for record in records if record.path in unlabelled]
     objects = sum(len(scene.boxes) for scene in scenes)
@@ -139,7 +146,7 @@ def _one_for_each_picture(records: list[Record]) -> list[Record]:
 
 
 def _scenes(
-    records: list[Record], names: Sequence[str], threads: int | None
+    records: list[Record], names: Sequence[str], threads: int | None, decodes: bool = True
 ) -> tuple[list[Scene], Skipped]:
     numbers = {folded(name): number for number, name in enumerate(names)}
     marks = (mark for record in records for mark in record.marks)
@@ -148,7 +155,7 @@ def _scenes(
         numbers[""] = 0
     scenes = []
     skipped: Skipped = defaultdict(list)
-    sizes = stream(_decoded_size, records, thread_count(threads))
+    sizes = stream(functools.partial(_size_of, decodes=decodes), records, thread_count(threads))
     for record, size in zip(records, progress(sizes, total=len(records), unit="picture")):
         scene, problems = check(record, size, numbers)
         if scene:
@@ -158,10 +165,12 @@ def _scenes(
     return scenes, dict(skipped)
 
 
-def _decoded_size(record: Record) -> tuple[int, int]:
+def _size_of(record: Record, decodes: bool) -> tuple[int, int]:
     """Zeros for a picture that cannot be decoded. A sound header does not show that it can."""
+    if record.fault or not record.path:
+        return 0, 0
     try:
-        return read_reduced(record.path, 8)[2] if record.path and not record.fault else (0, 0)
+        return read_reduced(record.path, 8)[2] if decodes else image_size(record.path)
     except ValueError:
         return 0, 0
 

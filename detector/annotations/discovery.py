@@ -7,12 +7,12 @@ import os
 from pathlib import Path
 
 from detector.annotations import formats, splits
-from detector.annotations.collection import collect, describe
+from detector.annotations.collection import annotation_files, collect, describe
 from detector.annotations.folders import listed_in, read_folder
 from detector.annotations.formats import yolo
 from detector.annotations.pictures import Pictures, home, in_any_case, is_picture, walk
 from detector.annotations.records import Found, Record
-from taylorboost.storage.files import VIDEO_SUFFIXES
+from taylorboost.storage.files import PAGE_LABELS, VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +27,23 @@ def read_records(path: Path, split: str) -> Found:
     files = list(walk(path)) if path.is_dir() else [path]
     if files and all(file.suffix.lower() in VIDEO_SUFFIXES for file in files):
         raise ValueError(f"{path}: {_TEACH}")
-    if settings := _settings_among(files, path):
+    if path / PAGE_LABELS in files:
+        found = _read_page_labels(path / PAGE_LABELS, files, split)
+    elif settings := _settings_among(files, path):
         found = _read_settings(settings, split)
     else:
         found = read_folder(path, files, split) if path.is_dir() else _read_file(path, split)
     suffixes = {*formats.SUFFIXES, *yolo.SETTINGS_SUFFIXES, ".names"}
     inside = [file for file in files if file.suffix.lower() in suffixes]
     return found._replace(sources=(*found.sources, *inside))
+
+
+def _read_page_labels(table: Path, files: list[Path], split: str) -> Found:
+    """They began as a copy of the set's other labels, and have been corrected since."""
+    written = table.stat().st_mtime
+    if newer := [file for file in annotation_files(files) if file.stat().st_mtime > written]:
+        log.warning("%s is not read, since the labelling page's %s is there", newer[0], table.name)
+    return _read_file(table, split)._replace(kind=f"the labelling page's {table.name}")
 
 
 def _read_file(path: Path, split: str) -> Found:

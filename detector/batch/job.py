@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +21,7 @@ from taylorboost.jobs.companions import Hiding
 from taylorboost.jobs.plan import Task
 from taylorboost.media.images import MAX_PIXELS, Image, Page, image_size, read_pages, write_pages
 from taylorboost.storage.files import PathLike
-from taylorboost.storage.records import Record, rounded
+from taylorboost.storage.records import Record
 from taylorboost.vision.drawing import colour_of, draw_box
 
 if TYPE_CHECKING:
@@ -32,22 +33,17 @@ class Hider(Protocol):
     """Writes hidden copies. In a video that takes tracking, which lies above this package."""
 
     def write_pages(
-        self, source: PathLike, pages: Sequence[Page], detector: Detector, hiding: Hiding
+        self, source: PathLike, pages: Sequence[Page], finder: Detector, hiding: Hiding
     ) -> list[Patched]: ...
 
     def video(
-        self, clip: Clip, detector: Detector, hiding: Hiding | None
+        self, clip: Clip, finder: Detector, hiding: Hiding | None
     ) -> contextlib.AbstractContextManager[Any]:
         """Gives what has `add(frame, findings)`, or None if no copy is asked for."""
 
 
 def _record(name: str, size: tuple[int, ...], found: Detections, reduction: float = 1.0) -> Record:
-    detections = [
-        {"box": rounded(box), "score": round(score, 6), "label": label}
-        for box, score, label in zip(
-            (found.boxes * reduction).tolist(), found.scores.tolist(), found.labels.tolist()
-        )
-    ]
+    detections = dataclasses.replace(found, boxes=found.boxes * reduction).to_dicts()
     return {"image": name, "width": size[0], "height": size[1], "detections": detections}
 
 

@@ -85,7 +85,7 @@ def chosen_by(keep: Correction, faces: Boxes, is_sure: NDArray[np.bool_]) -> int
 
 
 def _centres_in(boxes: Boxes, outer: Boxes) -> NDArray[np.bool_]:
-    return (np.abs(centres(boxes) - centres(outer)) <= outer[..., 2:] / 2).all(axis=-1)
+    return np.asarray((np.abs(centres(boxes) - centres(outer)) <= outer[..., 2:] / 2).all(axis=-1))
 
 
 def are_of(boxes: Boxes, faces: Boxes) -> NDArray[np.bool_]:
@@ -95,4 +95,4 @@ def are_of(boxes: Boxes, faces: Boxes) -> NDArray[np.bool_]:
     areas = area(boxes)[:, None] / area(faces)
     is_on_face = _centres_in(boxes[:, None], middles) & (areas < _LARGEST_OWN)
     is_on_forehead = _centres_in(boxes[:, None], foreheads) & (areas < _LARGEST_PART)
-    return (is_on_face | is_on_forehead).any(axis=1)
+    return np.asarray((is_on_face | is_on_forehead).any(axis=1))

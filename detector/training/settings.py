@@ -38,6 +38,8 @@ class Settings:
     min_size: float | None = None
     start: PathLike | None = None
     """An earlier model whose networks go on learning."""
+    learns_held_out: bool = True
+    """Whether the networks end by learning from the held-out pictures too."""
     aspects: tuple[float, ...] | None = None
     """The views' widths over their heights."""
 

@@ -32,11 +32,12 @@ def train(
     The same scenes and settings give the same model, with any number of threads. A run that was
     stopped goes on from the file `checkpoint`.
     """
-    scenes, names = _without_rare_classes(scenes, names)
     if all(scene.is_crop for scene in scenes):
         raise ValueError(
-            "there are only crops: give annotations, or --backgrounds without the object"
+            "the pictures have no labels: add them with python -m detector.label FOLDER. "
+            "If they are crops of one object each, give --backgrounds without the object"
         )
+    scenes, names = _without_rare_classes(scenes, names)
     # A crop shows too little around its object for the network's wide view.
     has_scenes = any(len(scene.boxes) and not scene.is_crop for scene in scenes)
     is_learned = (

@@ -25,13 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, help="in place of the shipped file")
     parser.add_argument("--work", type=Path, default=Path("out/recipes"), help="for checkpoints")
     parser.add_argument("--effort", type=float, default=1.0, help="a share of the full training")
-    parser.add_argument("--from", dest="start", type=Path, help="for base: an earlier one's file")
     cli.add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.start and args.model != "base":
-        raise ValueError("--from is only for base")
     recipe = importlib.import_module(f"scripts.recipes.{args.model}")
     name = BASE if args.model == "base" else args.model
     output, threads = args.output or SHIPPED / f"{name}.npz", thread_count(args.threads)
@@ -42,16 +39,7 @@ def run(args: argparse.Namespace) -> None:
         progress(total=1.001, desc="Training", counts=False) as bar,
     ):
         recipe.train(
-            Run(
-                data=args.data,
-                work=args.work,
-                output=output,
-                effort=args.effort,
-                checkpoint=checkpoint,
-                threads=threads,
-                advance=bar.update,
-                start=args.start,
-            )
+            Run(args.data, args.work, output, args.effort, checkpoint, threads, bar.update)
         )
         checkpoint.keep({})  # so that the boosted stages can be made again without the networks
 

@@ -17,7 +17,6 @@ import numpy as np
 import torch
 
 from detector.inference.learned.maps import EDGES, FIRST_CLASS
-from detector.training.learned.heads import starting_model
 from scripts.recipes import architectures, everyday, everyday_sets
 from scripts.recipes.classes import COCO_CLASSES
 from scripts.recipes.pretraining.library import LabelledPhoto, Library
@@ -26,7 +25,6 @@ from scripts.recipes.pretraining.teachers import Teachers
 from scripts.recipes.runs import Run
 from taylorboost.compute.threads import run_all
 from taylorboost.media.images import read_image
-from taylorboost.network.description import Network
 from taylorboost.vision.boxes import as_boxes
 
 
@@ -51,7 +49,6 @@ _KEPT_LENGTH = 448  # pixels along a photo's longer side, at most
 _LEAST_SIDE = 64  # pixels; a smaller photo is left out
 _PHOTOS_AT_ONCE = 2400
 _LEAST_BATCH = 16
-_FIRST_LOGIT = -5.0  # at first, every class is rare everywhere
 
 
 class _Entry(NamedTuple):
@@ -117,22 +114,7 @@ def _as_it_is(function: Callable) -> Callable:
     return function
 
 
-def _starting_networks(earlier: Path | None) -> tuple[Network, int, Network]:
-    """The scanning network, how many of its layers have learned before, and the crop network."""
-    if earlier:
-        cascade = starting_model(earlier).learned
-        assert cascade is not None and cascade.crop_network is not None
-        return cascade.network, len(cascade.network.layers), cascade.crop_network.network
-    scanning, pretrained = architectures.scanning_network(FIRST_CLASS + len(COCO_CLASSES))
-    cropping = architectures.crop_network(EDGES + len(COCO_CLASSES))
-    for network in (scanning, cropping):
-        for number in network.outputs.values():
-            network.layers[number - 1].bias[-len(COCO_CLASSES) :] = _FIRST_LOGIT
-    return scanning, pretrained, cropping
-
-
 def train(run: Run) -> None:
-    start, pretrained, crop_start = _starting_networks(run.start)
     teachers = Teachers.download()
     compiled = functools.partial(torch.compile, dynamic=False)
     compiler = compiled if teachers.device.type == "cuda" else _as_it_is
@@ -140,6 +122,7 @@ def train(run: Run) -> None:
     library = _library(run, teachers)
     torch.backends.cudnn.benchmark = True  # from here on, every batch has one shape
 
+    start, pretrained = architectures.scanning_network(FIRST_CLASS + len(COCO_CLASSES))
     batch = _batch(_SCANNING, run.effort)
     scanning = ScanningPretraining(start, pretrained, library, batch, compiler)
 
@@ -148,10 +131,9 @@ def train(run: Run) -> None:
 
     _follow(_SCANNING, scanning_step, run)
 
+    start = architectures.crop_network(EDGES + len(COCO_CLASSES))
     batch = _batch(_CROPPING, run.effort)
-    cropping = CropPretraining(
-        crop_start, architectures.CROP_SIDE, library, teachers, batch, compiler
-    )
+    cropping = CropPretraining(start, architectures.CROP_SIDE, library, teachers, batch, compiler)
     scanning.propose(cropping.proposals)
     _follow(_CROPPING, lambda rate, _: cropping.step(rate), run)
     finishing = run._replace(advance=lambda share: run.advance(_FINISHING_TIME_SHARE * share))

@@ -20,5 +20,3 @@ class Run(NamedTuple):
     threads: int
     advance: Callable[[float], object]
     """Is told of each share of the work that is done."""
-    start: Path | None = None
-    """An earlier base, whose networks go on learning."""

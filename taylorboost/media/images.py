@@ -63,11 +63,14 @@ def check_size(width: int, height: int) -> None:
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike) -> Iterator[Any]:
+def _opened(source: PathLike | bytes) -> Iterator[Any]:
+    """From a file's name, or from its bytes."""
+    path = "the image's data" if isinstance(source, bytes) else source
     # Given a name, Pillow would map an uncompressed file, and scramble it if it is also turned.
-    with require_file(path).open("rb") as file:
-        if file.peek(8)[4:8] == b"ftyp":
+    with io.BytesIO(source) if isinstance(source, bytes) else require_file(path).open("rb") as file:
+        if file.read(8)[4:] == b"ftyp":
             _register_heif()
+        file.seek(0)
         try:
             with PIL.Image.open(file) as picture:
                 check_size(*picture.size)
@@ -84,7 +87,7 @@ def image_size(path: PathLike) -> tuple[int, int]:
         return picture.size[::-1] if turn_of_picture(picture).swaps_axes else picture.size
 
 
-def read_pages(path: PathLike, reduction: float = 1.0) -> Iterator[Page]:
+def read_pages(path: PathLike | bytes, reduction: float = 1.0) -> Iterator[Page]:
     """Every picture in a file. A JPEG decoder may shrink it by up to `reduction`."""
     with _opened(path) as picture:
         is_alone = not (picture.format in _WITH_PAGES and picture.is_animated)
@@ -147,19 +150,28 @@ def read_reduced(path: PathLike, reduction: float) -> tuple[Image, float, tuple[
     return next(read_pages(path, reduction))[:3]
 
 
-def read_image(path: PathLike) -> Image:
+def read_image(path: PathLike | bytes) -> Image:
     return next(read_pages(path)).image
 
 
 def as_array(image: Any) -> np.ndarray:
-    """A path or PIL picture, decoded; or an array, checked but neither converted nor copied."""
+    """An array is checked, but neither converted nor copied. Anything else is decoded."""
+    if hasattr(image, "read"):
+        if isinstance(image, io.TextIOBase):
+            raise ValueError('a picture\'s file must be opened for bytes, with the mode "rb"')
+        image = image.read()
+    if isinstance(image, bytes | bytearray | memoryview):
+        return read_image(bytes(image))
     if isinstance(image, str | os.PathLike):
         return read_image(image)
     if isinstance(image, PIL.Image.Image):
         check_size(*image.size)
         image = turn_of_picture(image).apply(from_pillow(image))
     if not isinstance(image, np.ndarray):
-        raise ValueError(f"an image is a path, an array or a PIL image, not {type(image).__name__}")
+        raise ValueError(
+            "an image is a path, a file's bytes, an open file, an array or a PIL image, "
+            f"not {type(image).__name__}"
+        )
     if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
         raise ValueError(f"an image is grey, BGR or BGRA and not empty; this one is {image.shape}")
     if image.dtype.kind not in "buif":

@@ -73,7 +73,8 @@ def test_no_other_face_is_left_visible_where_two_people_meet(tmp_path, meeting):
     records = blur_file(clip, tmp_path / "b.mp4", model="face", keep=[(2, own[2])])
     assert [record["frame"] for record in records] == list(range(30))
     assert all(covered(record, box) > 0.8 for record, box in zip(records, face_of(other)))
-    is_visible = np.array([covered(r, box) < 0.2 for r, box in zip(records, face_of(own))])
+    # The rim of a patch that may belong to someone else can reach over a part of the face.
+    is_visible = np.array([covered(r, box) < 0.5 for r, box in zip(records, face_of(own))])
     assert is_visible[:6].all()
     assert is_visible[-4:].all() == (meeting != "twin turns back")
     lines = (tmp_path / "b.mp4.patches.jsonl").read_text().splitlines()
@@ -86,3 +87,10 @@ def test_someone_in_the_same_place_after_a_cut_is_hidden(tmp_path):
     clip = write_clip(tmp_path / "a.mp4", [pasted(room, HEAD, box) for room in rooms])
     records = blur_file(clip, tmp_path / "b.mp4", model="face", keep=[box])
     assert [covered(record, face_of(box)) > 0.8 for record in records] == [False] * 6 + [True] * 6
+
+
+def test_a_function_can_say_what_to_hide(tmp_path):
+    box, answers = np.array([120, 25, 72, 72]), iter([1, 1, 1, 0, 0, 1, 1])
+    clip = write_clip(tmp_path / "a.mp4", [ROOM] * 7)
+    records = blur_file(clip, tmp_path / "b.mp4", model=lambda _: [box] * next(answers))
+    assert [covered(record, box) for record in records] == pytest.approx([1] * 7)

@@ -40,7 +40,7 @@ _SHORTEST_GAP = 3  # frames without a detection, from which they are followed ba
 
 
 def _score_of(sureness: np.ndarray | float) -> np.ndarray:
-    return np.interp(sureness, (0, SUREST), _SCORE_RANGE)
+    return np.asarray(np.interp(sureness, (0, SUREST), _SCORE_RANGE))
 
 
 @dataclass

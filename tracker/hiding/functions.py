@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from detector.batch.job import DetectionJob
 from detector.batch.options import DetectionOptions
 from detector.hiding.corrections import Corrections
 from detector.hiding.patches import patched_photo
+from taylorboost.compute.threads import thread_count
 from taylorboost.jobs.cli import PlacedBox
 from taylorboost.jobs.inputs import Takes
 from taylorboost.jobs.plan import Request, make_plan
-from taylorboost.media.images import Image, as_image
+from taylorboost.media.images import Image, as_image, read_pages
+from taylorboost.media.video import Clip
 from taylorboost.storage.files import PathLike
 from taylorboost.storage.outputs import mark_copies
 from taylorboost.storage.records import Record
 from taylorboost.vision import drawing
 from tracker.hiding.copies import Copies
+from tracker.hiding.searching import Finder, search_with
 
 
 def blur_picture(
     image: Any,
     *,
-    model: PathLike | Sequence[PathLike] = (),
+    model: PathLike | Sequence[PathLike] | Callable[[Image], Any] = (),
     label: str | Sequence[str] = (),
     hide: Sequence[Any] = (),
     keep: Sequence[Any] = (),
@@ -38,7 +40,8 @@ def blur_picture(
 
     Args:
         image: As for `Detector.detect`.
-        model: With `label`, what to hide instead, as for `Detector.load`.
+        model: With `label`, what to hide instead, as for `Detector.load`. Or a function from a
+            picture to detections, as for `MultiTracker`; all that it gives is hidden.
         hide: Further boxes to hide, each x, y, w, h.
         keep: Boxes round faces that stay visible.
         min_size: With `threshold`, as for `Detector.detect`. Lower values hide more.
@@ -50,7 +53,7 @@ def blur_picture(
     corrections = Corrections((), options.hide, options.keep)
     added = corrections.take(0, copy)
     corrections.require_used(0)
-    findings = options.search(options.load(threads)).find(copy)
+    findings = search_with(_finder(model, options, threads), options).find(copy)
     patched = patched_photo(findings, added, corrections.to_keep)
     drawing.hide(copy, patched.boxes)
     return copy, patched.record()
@@ -60,7 +63,7 @@ def blur_file(
     source: PathLike,
     copy: PathLike,
     *,
-    model: PathLike | Sequence[PathLike] = (),
+    model: PathLike | Sequence[PathLike] | Callable[[Image], Any] = (),
     label: str | Sequence[str] = (),
     hide: Sequence[Any] = (),
     keep: Sequence[Any] = (),
@@ -85,13 +88,22 @@ def blur_file(
     for folder in plan.copy_folders:
         mark_copies(folder, is_published=folder == plan.published)
     [task] = plan.tasks
-    rows = list(DetectionJob(options.load(threads), options, Copies(options))(task))
-    if task.hiding and task.hiding.patches:
-        return list(map(json.loads, Path(task.hiding.patches).read_text().splitlines()))
-    return [
-        {"frame": row.get("frame", 0), "patches": row["patches"], "kept": row["kept"]}
-        for row in rows
-    ]
+    assert task.hiding
+    finder, copies = _finder(model, options, threads), Copies(options)
+    if not task.is_clip:
+        patched = copies.write_pages(task.path, list(read_pages(task.path)), finder, task.hiding)
+        return [{"frame": each.frame} | each.record() for each in patched]
+    clip, search = Clip(task.path, thread_count(threads)), search_with(finder, options)
+    with copies.video(clip, finder, task.hiding) as video:
+        assert video and task.hiding.patches
+        for frame in clip:
+            video.add(frame, search.find(frame.image, clip.pixel_aspect))
+    clip.require_whole()
+    return list(map(json.loads, Path(task.hiding.patches).read_text().splitlines()))
+
+
+def _finder(model: Any, options: DetectionOptions, threads: int | None) -> Finder:
+    return model if callable(model) else options.load(threads)
 
 
 def _options(
@@ -102,8 +114,9 @@ def _options(
     min_size: float | None,
     threshold: float | None,
 ) -> DetectionOptions:
+    models = model if isinstance(model, list | tuple) else [model]
     return DetectionOptions(
-        model=list(map(os.fspath, model if isinstance(model, list | tuple) else [model])),
+        model=[] if callable(model) else list(map(os.fspath, models)),
         label=[label] if isinstance(label, str) else label,
         min_size=min_size,
         threshold=threshold,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from detector.detector import Detections
 from taylorboost.media.images import Image
-from taylorboost.vision.boxes import Boxes, area, around, centres, iou, pixels_under
+from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, iou, pixels_under
 from taylorboost.vision.flow import Thumbnail
 from tracker.multiple.linking.pairing import overlapping
 from tracker.multiple.tracks import as_detections, joined
@@ -115,24 +115,33 @@ class Scanner:
             if streak < _STEADY or changed[pixels_under(box)].any()
         ]
         joining = 2 * (round(_JOINING * least) // 2) + 1
-        _, blobs = _parts_of(cv2.dilate(changed, np.ones((joining, joining), np.uint8)))
+        _, blobs = _outlines(cv2.dilate(changed, np.ones((joining, joining), np.uint8)))
         blobs = blobs[blobs[:, 2:].max(axis=1) > joining + _LEAST_BLOB * least]
-        cores, wanted = np.zeros(grey.shape, bool), np.zeros_like(grey)
-        for box in (*unsettled, *blobs):
-            cores[pixels_under(box)] = True
-            sides = np.maximum(box[2:], _LEAST_CORE * least)
-            sides += _CONTEXT * sides.max() + _SURROUND * least
-            wanted[pixels_under(around(centres(box), sides))] = 1
-        labels, boxes = _parts_of(wanted)
+        cores = np.vstack([as_boxes(unsettled), blobs])
+        sides = np.maximum(cores[:, 2:], _LEAST_CORE * least)
+        sides += _CONTEXT * sides.max(axis=1, keepdims=True) + _SURROUND * least
+        outlines, boxes = _outlines(_mask_of(around(centres(cores), sides), grey.shape))
         if area(boxes).sum() / grey.size + _REGION_COST * len(boxes) > _MOST_SCANNED:
             return None
-        return [_Region(box, cores & (labels == label)) for label, box in enumerate(boxes, 1)]
+        is_core = _mask_of(cores, grey.shape)
+        insides = (cv2.fillPoly(np.zeros_like(is_core), [each], 1) for each in outlines)
+        return [
+            _Region(box, np.logical_and(is_core, inside)) for box, inside in zip(boxes, insides)
+        ]
 
 
-def _parts_of(mask: np.ndarray) -> tuple[np.ndarray, Boxes]:
-    """The connected parts of a mask, numbered from 1, and the box of each."""
-    _, labels, statistics, _ = cv2.connectedComponentsWithStats(mask)
-    return labels, statistics[1:, :4].astype(float)
+def _outlines(mask: np.ndarray) -> tuple[Sequence[np.ndarray], Boxes]:
+    """Of the connected parts of a mask, with the box of each."""
+    outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return outlines, as_boxes([cv2.boundingRect(each) for each in outlines])
+
+
+def _mask_of(boxes: Boxes, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    mask = np.zeros(shape, np.uint8)
+    corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, :2] + boxes[:, 2:])])
+    for left, top, right, bottom in corners.clip(min=0).astype(int).tolist():
+        mask[top:bottom, left:right] = 1
+    return mask
 
 
 def _centred_in(mask: np.ndarray, boxes: Boxes) -> NDArray[np.bool_]:

@@ -10,7 +10,7 @@ from detector.annotations.pictures import as_path, in_any_case, is_picture
 from detector.annotations.records import NOWHERE, Absence, Mark, Record, attempt, folded
 from detector.annotations.splits import part_named
 from taylorboost.storage.columns import Columns
-from taylorboost.storage.files import IMAGE_SUFFIXES
+from taylorboost.storage.files import IMAGE_SUFFIXES, PAGE_LABELS
 from taylorboost.storage.tables import Row, from_cell, is_number, naming, read_lines, to_number
 
 NAMES_PICTURE = naming(IMAGE_SUFFIXES)
@@ -47,7 +47,8 @@ def is_table(path: Path, rows: list[Row]) -> bool:
 
 def read_table(path: Path, rows: list[Row]) -> list[Record]:
     """An `images.txt` beside the table lists all pictures, those without a box too."""
-    listed = _companions(path, "images.txt")
+    # The labelling page states each finished photo itself, and the others are no backgrounds.
+    listed = [] if path.name.endswith(PAGE_LABELS) else _companions(path, "images.txt")
     records = {record.name: record for record in listed}
     listed_names = {_file_name(record) for record in listed}
     columns, above = None, None

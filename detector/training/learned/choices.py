@@ -112,9 +112,14 @@ def choose_variation(base: Variation, photos: Sequence[Photo], classes: int) -> 
     )
 
 
+def share_of_work(objects: int) -> float:
+    """Of a large set's work, that a set with so many objects gets."""
+    return float(np.clip(math.sqrt(objects / _FULL_OBJECTS), _LEAST_WORK, 1))
+
+
 def choose_work(effort: float | None, objects: int) -> Work:
     """It depends on how many objects there are, and never on how hard they turn out to be."""
-    work = (effort or 1) * float(np.clip(math.sqrt(objects / _FULL_OBJECTS), _LEAST_WORK, 1))
+    work = (effort or 1) * share_of_work(objects)
     return Work(
         mosaics=math.ceil(_MOSAICS * work),
         crops=math.ceil(_CROPS * work),

@@ -154,6 +154,8 @@ class NetworkTraining:
     def second_phase(self, cascade: LearnedCascade) -> LearnedCascade:
         """The cascade with the networks that have learned from all the photos."""
         plan, split = self._plan, self._split
+        if plan.first_phase == 1:
+            return cascade
         photos = [*split.training.values(), *list(split.held_out.values()) * _HELD_OUT_REPEATS]
         # Its mistakes on unseen photos are like those that the crop network will meet.
         unseen = self._search.proposals(cascade, split.held_out, plan.proposal_pixels)

@@ -41,6 +41,7 @@ SCANNING = TrainingConfig(
     output_rate=5.0,
 )
 CROPS = TrainingConfig(examples=0, rate=0.006, passes=8, pictures=8, frozen_stride=8)
+_FIRST_PHASE = 0.75  # share of the steps in which the held-out photos are not seen
 _PROPOSAL_PIXELS = 0.5  # as a share of the stages' pixels
 
 
@@ -52,7 +53,7 @@ def _picture_key(scene: Scene) -> int:
 
 def _plan(
     start: Model, names: Sequence[str], sizes: choices.Sizes, work: choices.Work,
-    variation: Variation, seed: int,
+    variation: Variation, settings: Settings,
 ) -> Plan:  # fmt: skip
     config = MosaicConfig(sizes.zoom)
     return Plan(
@@ -63,11 +64,11 @@ def _plan(
         variation=variation,
         mosaics=functools.partial(MosaicSource, config=config, variation=variation),
         mosaic_side=config.side,
-        scanning=dataclasses.replace(SCANNING, examples=work.mosaics, seed=seed),
-        cropping=dataclasses.replace(CROPS, examples=work.crops, seed=seed),
+        scanning=dataclasses.replace(SCANNING, examples=work.mosaics, seed=settings.seed),
+        cropping=dataclasses.replace(CROPS, examples=work.crops, seed=settings.seed),
         stage_pixels=work.stage_pixels,
         proposal_pixels=_PROPOSAL_PIXELS * work.stage_pixels,
-        first_phase=0.75,
+        first_phase=_FIRST_PHASE if settings.learns_held_out else 1.0,
     )
 
 
@@ -131,15 +132,16 @@ def train_learned(
         ]
         log.info("Learning objects from %.0f pixels tall%s", sizes.least, "".join(turns))
         with progress(total=1.001, desc="Training", counts=False) as bar:
-            plan = _plan(start, names, sizes, work, variation, settings.seed)
+            plan = _plan(start, names, sizes, work, variation, settings)
             cascade, outcomes, fit = train_cascade(
                 plan, parts, settings, checkpoint, threads, bar.update
             )
     outcomes = {
         i: each for i, each in outcomes.items() if not folders.is_made_up(scenes[i])
     } or outcomes
+    learned = keys if settings.learns_held_out else [keys[index] for index in parts.training]
     notes = {
-        "pictures": sorted({*keys, *start.notes.get("pictures", [])}),
+        "pictures": sorted({*learned, *start.notes.get("pictures", [])}),
         "held_out_were_seen": not is_unseen[list(outcomes)].all(),
     }
     model = Model(names, (), 0.5, sizes.least, sizes.most, notes, cascade, sizes.picture_side)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from detector.inference.learned.crops import CONTEXT
-from detector.inference.learned.maps import FIRST_CLASS
+from detector.inference.learned.maps import EDGES, FIRST_CLASS
 from scripts.recipes.pretraining import objectives, views
 from scripts.recipes.pretraining.engine import Optimiser, TorchNetwork
 from scripts.recipes.pretraining.library import Library
@@ -21,6 +21,8 @@ from taylorboost.network.description import PIXEL_STEP, PIXEL_ZERO, Network
 MOSAIC_SIDE = 352  # pixels
 _STRIDES = 8, 16, 32
 _HIDDEN_CHANNELS = 384  # between a map and its guess at the teacher's description
+_FIRST_LOGIT = -5.0
+_FIRST_EDGE = 1.2  # the logarithm of one more than the distance in cells
 _PROPOSALS_A_PHOTO = 32
 _PROPOSAL_SCORES = 0.04, 0.4  # cells are drawn by their score, from the first up to the second
 _PROPOSED_SHARE = 0.7  # of the crops; the others lie around labels
@@ -51,6 +53,8 @@ class ScanningPretraining:
             *self._draw(views.mosaics(library, batch, MOSAIC_SIDE, mosaic_share=1)[0])
         )
         self.network = TorchNetwork(start, sample, pretrained)
+        for bias in self.network.biases.values():
+            bias.data[:EDGES], bias.data[FIRST_CLASS:] = _FIRST_EDGE, _FIRST_LOGIT
         self._outputs = [start.outputs[f"cells_{stride}"] for stride in _STRIDES]
         self._described = described_map(start)
         self._guess = nn.Sequential(
@@ -138,6 +142,7 @@ class CropPretraining:
         self.proposals = library.labels.corners[:, :_PROPOSALS_A_PHOTO].clone()
         self.network = TorchNetwork(start, self._pictures(*self._draw()[:2])[0], len(start.layers))
         self._output = start.outputs["crop"]
+        self.network.biases[str(self._output)].data[EDGES:] = _FIRST_LOGIT
         self._pooled = start.layers[self._output - 1].source
         self._guess = nn.Linear(start.channels(self._pooled), SUMMARY_LENGTH).to(self.proposals)
         self._optimiser = Optimiser(self.network, self._guess.parameters())

@@ -13,7 +13,7 @@ from scripts.recipes.pretraining.library import Library, areas, intersection, pi
 from scripts.recipes.pretraining.teachers import PATCHES, Labels
 
 LABELS_A_MOSAIC = 48
-_PIECE_LENGTHS = 120, 480  # pixels along a photo's longer side, in a mosaic
+_PIECE_LENGTHS = 170, 480  # pixels along a photo's longer side, in a mosaic
 _SINGLE_LENGTHS = 290, 560  # the same where it is alone
 _LARGEST_ZOOM = 1.7
 _STRETCH = 0.07  # the standard deviation of its logarithm
@@ -21,7 +21,7 @@ _CENTRED_SHARE = 0.6  # of the views, which are laid over an object
 _LEAST_VISIBLE = 0.3  # of an object that counts
 _LEAST_SIZE = 7  # pixels; the root of the area of an object that counts
 _SHARPEST_STEP = 1.4  # source pixels between samples, beyond which they are smoothed
-_GREY_SHARE = 0.1
+_GREY_SHARE = 0.07
 _SHADED_SHARE = 0.2
 _NOISY_SHARE = 0.4
 _BLURRED_SHARE = 0.15

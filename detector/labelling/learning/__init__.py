@@ -1,0 +1,1 @@
+"""What the labelling page learns in the background: proposals, and the photos to show next."""
