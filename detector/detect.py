@@ -29,11 +29,12 @@ def run(args: argparse.Namespace) -> None:
     from detector.hiding.review import AlbumReview
     from taylorboost.jobs.batch import run_batch
     from taylorboost.jobs.inputs import Takes
-    from taylorboost.jobs.plan import Request, make_plan
+    from taylorboost.jobs.plan import BatchRequest, make_plan
     from taylorboost.storage.records import Format
     from tracker.hiding.copies import Copies
 
-    request, options = cli.settings(Request, args), cli.settings(DetectionOptions, args)
+    given = cli.Options(args, BatchRequest, DetectionOptions)
+    request, options = given.filled(BatchRequest), given.filled(DetectionOptions)
     chosen, takes, folder = cli.chosen_format(args), Takes.PICTURES_AND_VIDEOS, request.output
     if chosen in _LABEL_FILES:
         if not folder:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import json
 import math
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.inference.fixed.pyramid import propose
-from detector.inference.fixed.verify import suppress, verify
-from detector.inference.learned.maps import Maps
-from detector.inference.scores import Finds
+from detector.inference.cascade import Cascade, HeightRange
+from detector.inference.scores import RawDetections
 from detector.model.model import MIN_SIZE_LIMIT, Model
 from taylorboost.compute.threads import side_by_side, stream, thread_count, wait_for_room
 from taylorboost.media.images import Image, as_image
@@ -28,8 +27,7 @@ from taylorboost.vision.octaves import build_octaves
 if TYPE_CHECKING:
     import supervision
 
-SIZE_TOLERANCE = 0.8
-"""A box's height is an estimate, so it may miss the wanted range by this factor."""
+_NARROWEST_RANGE = 1.5  # given only `max_size`, it looks at least this many times smaller
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +164,7 @@ class Detector:
     def harmless_reduction(self, min_size: float | None, max_size: float | None) -> float:
         """By how much a picture may be shrunk before the smallest objects lose useful detail."""
         sizes = zip(self.models, self.size_ranges(min_size, max_size))
-        return min(least / model.detail for model, (least, _) in sizes)
+        return min(least / model.cascade.detail for model, (least, _) in sizes)
 
     def detect_reduced(
         self,
@@ -179,45 +177,37 @@ class Detector:
         """As `detect`, on a picture that has been shrunk. The sizes refer to the original."""
         sized = self.for_picture(image.shape[1] * reduction, image.shape[0] * reduction)
         ranges = [
-            (least / reduction, most / reduction)
+            HeightRange(least / reduction, most / reduction)
             for least, most in sized.size_ranges(min_size, max_size)
         ]
         check_threshold(threshold)
         found = []
-        for model, finds in zip(self.models, self._find(image, ranges, reduction)):
+        for model, raw in zip(self.models, self._run_cascades(image, ranges, reduction)):
             indices = [-1 if n in model.unreported else self.names.index(n) for n in model.names]
-            class_id = np.array(indices)[finds.class_id]
+            class_id = np.array(indices)[raw.class_id]
             least_score = model.threshold if threshold is None else threshold
-            is_kept = (finds.scores >= least_score) & (class_id >= 0)
-            found.append((finds.boxes[is_kept], finds.scores[is_kept], class_id[is_kept]))
+            is_kept = (raw.scores >= least_score) & (class_id >= 0)
+            found.append((raw.boxes[is_kept], raw.scores[is_kept], class_id[is_kept]))
         boxes, scores, class_id = map(np.concatenate, zip(*found))
         boxes = clipped(boxes, image.shape[1], image.shape[0])
         order = (-scores).argsort(kind="stable")
         detections = Detections(boxes, scores, np.array(self.names)[class_id], class_id)
         return detections[order[boxes[order, 2:].all(axis=1)]]
 
-    def _find(
-        self, image: Image, ranges: list[tuple[float, float]], reduction: float
-    ) -> Iterator[Finds]:
-        """Each model's finds. All share the octaves, and channels wherever theirs are the same."""
-        octaves, threads = build_octaves(image, threads=self.threads), self.threads
-        proposers = [view.proposer for model in self.models for view in model.views]
-        sizes = [size for model, size in zip(self.models, ranges) for _ in model.views]
-        proposals = iter(propose(octaves, proposers, sizes, threads) if proposers else ())
-        maps: dict[tuple, Maps] = {}
-        for model, (least, most) in zip(self.models, ranges):
-            if cascade := model.learned:
-                zoom = round(cascade.geometry.least_height / least, 6)
-                key = cascade.network.checksum, zoom, cascade.geometry.largest
-                if key not in maps:
-                    maps[key] = cascade.maps(octaves, zoom, threads)
-                yield _of_heights(cascade.find(octaves, maps[key], threads), least, most)
-                continue
-            judged = []
-            for view in model.views:
-                boxes, scores = verify(octaves, view, next(proposals), reduction, threads)
-                judged.append((boxes, scores, np.full(len(boxes), view.class_id)))
-            yield suppress(_of_heights(Finds(*map(np.concatenate, zip(*judged))), least, most))
+    def _run_cascades(
+        self, image: Image, ranges: list[HeightRange], reduction: float
+    ) -> list[RawDetections]:
+        """Each model's detections."""
+        octaves = build_octaves(image, threads=self.threads)
+        by_kind: dict[type[Cascade], list[int]] = collections.defaultdict(list)
+        for index, model in enumerate(self.models):
+            by_kind[type(model.cascade)].append(index)
+        results: dict[int, RawDetections] = {}
+        for kind, indices in by_kind.items():
+            cascades = [(self.models[index].cascade, ranges[index]) for index in indices]
+            together = kind.detect_together(cascades, octaves, reduction, self.threads)
+            results.update(zip(indices, together))
+        return [results[index] for index in range(len(self.models))]
 
     def size_ranges(
         self, min_size: float | None, max_size: float | None
@@ -230,7 +220,7 @@ class Detector:
             raise ValueError(f"min_size {min_size} is larger than max_size {max_size}")
         ranges = []
         for model in self.models:
-            least = min_size or min(model.min_size, (max_size or math.inf) / 1.5)
+            least = min_size or min(model.min_size, (max_size or math.inf) / _NARROWEST_RANGE)
             own_most = max(
                 model.max_size or math.inf, least * (model.max_size or 0) / model.min_size
             )
@@ -248,11 +238,6 @@ def _with_only(models: Sequence[Model], labels: Sequence[str]) -> list[Model]:
     others = frozenset(name for name in known if name.casefold() not in wanted)
     chosen = (dataclasses.replace(model, unreported=others) for model in models)
     return [model for model in chosen if model.reported]
-
-
-def _of_heights(finds: Finds, least: float, most: float) -> Finds:
-    heights = finds.boxes[:, 3]
-    return finds.select((heights >= least * SIZE_TOLERANCE) & (heights <= most / SIZE_TOLERANCE))
 
 
 def check_threshold(threshold: float | None) -> None:

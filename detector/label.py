@@ -3,17 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import logging
-import threading
-import webbrowser
-from pathlib import Path
 
 from taylorboost.jobs import cli
-
-log = logging.getLogger(__name__)
-
-_PORTS = range(65536)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,30 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from detector.labelling import server
+    from detector.labelling.job import LabelRequest, serve
 
-    if args.port not in _PORTS:
-        raise ValueError(f"--port must lie from 0 to {_PORTS[-1]}")
-    if args.label and not args.model:
-        raise ValueError("--label picks among the classes of --model: give that too")
-    if args.blur and args.model:
-        raise ValueError("--model is for labelling, and --blur for correcting: give one of them")
-    with contextlib.ExitStack() as stack:
-        if args.blur:
-            from detector.labelling.blur_job import BlurJob
-
-            routes = server.hiding_routes(BlurJob(args.source, args.blur))
-        else:
-            from detector.labelling.session import opened
-
-            session = opened(Path(args.source), args.model, args.label, args.effort, args.threads)
-            routes = server.labelling_routes(stack.enter_context(session))
-        listener, address = stack.enter_context(server.listening(routes, args.port))
-        print(address, flush=True)
-        log.info("Open this address in a browser. Every change is saved at once; Ctrl-C ends it")
-        if not args.no_browser:  # some browsers return only when they are closed
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        listener.run()
+    serve(cli.Options(args, LabelRequest).filled(LabelRequest))
 
 
 if __name__ == "__main__":

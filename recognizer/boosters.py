@@ -22,14 +22,16 @@ from taylorboost.boosting.splits import NO_SPLIT
 from taylorboost.boosting.trees import Tree, TreeLearner
 from taylorboost.compute.matrices import Floats
 
-PAPER_ROUNDS, DELTA = 150, 1e-4
+PAPER_ROUNDS = 150  # of AdaBoost, as in the paper
+DELTA = 1e-4  # how near SoftBoost must come to the best soft margin
 QUADBOOST_ROUNDS = (600, 200, 60, 20)
-_QUADBOOST_RATE, _QUADBOOST_CHOICES = 0.025, 60
+_QUADBOOST_RATE = 0.025  # the learning rate
+_QUADBOOST_CHOICES = 60  # words that one round chooses from
 _TRIAL_DELTA = 0.01  # near enough to compare values of ν, and several times as fast
-_BINS = 63
+_BINS = 63  # into which a word's distances are sorted
 
 
-class Task(NamedTuple):
+class BoostingProblem(NamedTuple):
     """What a booster learns from. The labels are ±1."""
 
     distances: Floats
@@ -49,7 +51,7 @@ class Task(NamedTuple):
 class _Stumps:
     """One learner of word and threshold for each kind."""
 
-    def __init__(self, task: Task, rule: str) -> None:
+    def __init__(self, task: BoostingProblem, rule: str) -> None:
         self._binning = Binning.fit(task.distances, _BINS)
         bins = self._binning.transform(task.distances)
         count = self._binning.bin_count
@@ -64,7 +66,7 @@ class _Stumps:
         return word, threshold, *(step * stump.leaves), 0.0
 
 
-def adaboost(task: Task) -> dict[float, Vote]:
+def adaboost(task: BoostingProblem) -> dict[float, Vote]:
     """With confidence-rated predictions."""
     stumps = _Stumps(task, "log-odds")
     booster = Booster(Exponential(), "quad", task.labels, task.balance, tolerance=None)
@@ -75,7 +77,9 @@ def adaboost(task: Task) -> dict[float, Vote]:
     }
 
 
-def _softboost(task: Task, settings: tuple[float, ...], delta: float) -> dict[float, Vote]:
+def _softboost(
+    task: BoostingProblem, settings: tuple[float, ...], delta: float
+) -> dict[float, Vote]:
     stumps = _Stumps(task, "sign")
     votes = {
         nu: softboost(stumps.learners, task.labels, nu, delta, PAPER_ROUNDS) for nu in settings
@@ -83,7 +87,7 @@ def _softboost(task: Task, settings: tuple[float, ...], delta: float) -> dict[fl
     return {nu: Vote.of([stumps.row(*step[1:]) for step in steps]) for nu, steps in votes.items()}
 
 
-def quadboost(task: Task) -> dict[float, Vote]:
+def quadboost(task: BoostingProblem) -> dict[float, Vote]:
     """Small steps on lines, each the best of a few random words. With few photos and many words,
     such a broad vote does better than the best words do, and wrong labels sway it less."""
     scaling = Standardising.fit(task.distances)
@@ -100,7 +104,7 @@ def quadboost(task: Task) -> dict[float, Vote]:
     return {rounds: Vote.of(rows[:rounds]) for rounds in QUADBOOST_ROUNDS}
 
 
-def boost(name: str, task: Task, only: float | None = None) -> dict[float, Vote]:
+def boost(name: str, task: BoostingProblem, only: float | None = None) -> dict[float, Vote]:
     """A vote for each setting (rounds, or ν) that cross-validation tries, or for `only` one."""
     if name == "softboost":
         return (

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from recognizer.regions import BELL, Regions, grid_squares, hessian_affine, patches_of, slopes
+from recognizer.regions import BELL, Regions, gradients, grid_squares, hessian_affine, patches_of
 from taylorboost.compute import simd
 from taylorboost.compute.jit import kernel
 from taylorboost.compute.matrices import Floats
@@ -33,12 +33,18 @@ from taylorboost.vision.channels import (
 )
 from taylorboost.vision.octaves import Octaves, build_octaves
 
-WORKING_PIXELS = 480 * 360
+WORKING_PIXELS = 480 * 360  # a photo is scaled to this area
 ANGLE_BINS = 37
-SQUARES, OVERLAP = (40.0, 64.0, 100.0, 160.0), 4.0
+SQUARES = (40.0, 64.0, 100.0, 160.0)  # pixels a side of the regions on the grid
+OVERLAP = 4.0  # steps of the grid to a side
 _DIRECTIONS = directions(8, signed=True)
 _CHANNELS = FIRST_ORIENTATION + len(_DIRECTIONS)
-_CELLS, _PLACES, _BATCH = 15, 4, 64
+_CELLS = 15  # along a side of a region
+_PLACES = 4  # along a side, over which the cells are pooled
+_BATCH = 64  # regions at a time
+_SIFT_CLIP = 0.2  # the most that one entry of a unit vector counts, as in Lowe's paper
+_COLOUR_WEIGHT = 0.15  # of a saturated colour, in the layout descriptor
+_HALF_COLOUR = 20  # the distance from grey, in levels, that counts half as much
 LENGTHS = {"sift": _PLACES**2 * 8, "opponent": ANGLE_BINS, "layout": _PLACES**2 * _CHANNELS}
 LEARNED_ZOOMS = 0.7, 0.4
 
@@ -101,16 +107,16 @@ def unit(vectors: Floats, floor: float = 1e-6) -> Floats:
 
 def sift(octaves: Octaves, regions: Regions) -> Floats:
     """Eight gradient directions at 4×4 places, weighted to the middle, and clipped as Lowe does."""
-    fade = np.exp(-0.5 * ((np.arange(_PLACES, dtype=np.float32) - 1.5) / 2) ** 2)
+    fade = np.exp(-0.5 * ((np.arange(_PLACES, dtype=np.float32) - (_PLACES - 1) / 2) / 2) ** 2)
     vectors = _pooled(octaves, regions)[:, FIRST_ORIENTATION:] * np.outer(fade, fade)
-    return unit(np.minimum(unit(vectors.reshape(-1, LENGTHS["sift"])), 0.2))
+    return unit(np.minimum(unit(vectors.reshape(-1, LENGTHS["sift"])), _SIFT_CLIP))
 
 
 def opponent_angles(octaves: Octaves, regions: Regions) -> Floats:
     """A histogram of the angle between the two opponent colours' derivatives, by their strength."""
     blue, green, red = patches_of(octaves, regions)
-    red_green = slopes((red - green) * 2**-0.5)
-    yellow_blue = slopes((red + green - 2 * blue) * 6**-0.5)
+    red_green = gradients((red - green) * 2**-0.5)
+    yellow_blue = gradients((red + green - 2 * blue) * 6**-0.5)
     starts = ANGLE_BINS * np.arange(len(regions))[:, None, None]
     counts = np.zeros(len(regions) * ANGLE_BINS)
     for first, second in zip(red_green, yellow_blue):
@@ -132,7 +138,7 @@ def layouts(octaves: Octaves, regions: Regions) -> Floats:
         4 * contrast
     )
     colours = pooled[:, 1:EDGES] - 128
-    pooled[:, 1:EDGES] = 0.15 * colours / (np.abs(colours) + 20)
+    pooled[:, 1:EDGES] = _COLOUR_WEIGHT * colours / (np.abs(colours) + _HALF_COLOUR)
     return pooled.reshape(-1, LENGTHS["layout"])
 
 
@@ -194,7 +200,8 @@ def describe(
     for kind in kinds:
         if kind == "learned" and network:
             regions, vectors = learned(octaves, network)
-            vectors *= image.min() < image.max()  # else they would describe only the border
+            if image.min() == image.max():  # the vectors would describe only the border
+                vectors[:] = 0
             found[kind] = Described(regions * back, vectors)
             continue
         regions = (

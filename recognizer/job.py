@@ -1,15 +1,55 @@
-"""The per-file job of `recognizer.predict`, and its output formats."""
+"""What `recognizer.train` does, and `recognizer.predict` for each file."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from recognizer.recognizer import Recognizer
 from taylorboost.jobs.cli import printable
 from taylorboost.jobs.plan import Task
 from taylorboost.media.images import read_pages, write_pages
+from taylorboost.storage.files import IMAGE_SUFFIXES, files_in
+from taylorboost.storage.outputs import Command, check_outputs
 from taylorboost.storage.records import Format, Record, csv_line, json_lines
 from taylorboost.vision.drawing import GREEN, RED, draw_ellipse, draw_text
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    """What the command was asked for, under the names of its options."""
+
+    positives: str
+    negatives: str
+    output: str
+    booster: str
+    features: str
+    seed: int
+    overwrite: bool = False
+    threads: int | None = None
+
+
+def train(request: TrainingRequest) -> None:
+    folders = request.positives, request.negatives
+    photos = (name for each in folders for name in files_in(each, IMAGE_SUFFIXES))
+    output = Command("train-recognizer", request.overwrite).output(request.output)
+    check_outputs([], photos, models=[output])
+    trained = Recognizer.train(
+        *folders,
+        booster=request.booster,
+        features=request.features,
+        seed=request.seed,
+        threads=request.threads,
+    )
+    trained.save(output)
+    print(f"Cross-validated balanced accuracy: {trained.accuracy:.3f}")
+    print(f"Photos that may be in the wrong folder: {len(trained.suspects)}")
+    for photo in trained.suspects:
+        print(f"  {printable(str(photo))}")
+    log.info("Wrote %s", request.output)
 
 
 def predict_file(recognizer: Recognizer, task: Task) -> list[Record]:

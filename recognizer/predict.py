@@ -27,9 +27,9 @@ def run(args: argparse.Namespace) -> None:
     from taylorboost.compute.threads import thread_count
     from taylorboost.jobs.batch import run_batch
     from taylorboost.jobs.inputs import Takes
-    from taylorboost.jobs.plan import Request, make_plan
+    from taylorboost.jobs.plan import BatchRequest, make_plan
 
-    request = cli.settings(Request, args)
+    request = cli.Options(args, BatchRequest, others=["model"]).filled(BatchRequest)
     plan = make_plan("predict", request, Takes.PICTURES, [Path(args.model)])
     job = functools.partial(predict_file, Recognizer.load(args.model))
     run_batch(plan, job, FORMATS[cli.chosen_format(args)], "predict", thread_count(request.threads))

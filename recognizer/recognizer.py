@@ -23,8 +23,8 @@ from taylorboost.storage.files import IMAGE_SUFFIXES, PathLike, files_in
 log = logging.getLogger(__name__)
 
 BOOSTERS = ("quadboost", "adaboost", "softboost")
-LEAST_PHOTOS = 5
-_DECIDING_REGIONS = 12
+LEAST_PHOTOS = 5  # in each folder
+_DECIDING_REGIONS = 12  # the most that are drawn
 _SUSPECT = 0.6  # of the usual size of a score, on the wrong side
 
 

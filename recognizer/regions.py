@@ -19,13 +19,18 @@ from taylorboost.vision.octaves import LANES, Octaves, octave_for, sample
 
 Regions = NDArray[np.float64]
 
-MOST_BLOBS = 600
+MOST_BLOBS = 600  # in one photo
 REACH = 6.0
 """From a blob's centre to its region's side, in units of its scale σ."""
-_FIRST_SIGMA, _LEVELS = 1.6, 3
-_LEAST_STRENGTH = 2.0
-_ADAPTATIONS, _ROUND_ENOUGH, _LONGEST = 6, 0.85, 6.0
-_ADAPTING_REACH = 4.0
+_FIRST_SIGMA = 1.6  # pixels; the scale of the first level
+_FIRST_BLUR = 1.5  # pixels, which take a photo's own blur to that scale
+_KERNEL_REACH = 2.5  # standard deviations, at which a Gaussian is cut off
+_LEVELS = 3  # in an octave
+_LEAST_STRENGTH = 2.0  # of a blob's Hessian
+_ADAPTATIONS = 6  # the most rounds in which a region takes its blob's shape
+_ROUND_ENOUGH = 0.85  # the ratio of the gradients' two moments at which it stops
+_LONGEST = 6.0  # the greatest ratio of a region's axes
+_ADAPTING_REACH = 4.0  # as `REACH`, while the shape is being found
 _STEPS = (np.arange(LANES) + 0.5) * 2 / LANES - 1
 BELL = np.exp(-2.5 * (_STEPS[1:-1] ** 2 + _STEPS[1:-1, None] ** 2)).astype(np.float32)
 """Weights for a patch's inner samples."""
@@ -58,7 +63,7 @@ def patches_of(octaves: Octaves, regions: Regions) -> NDArray[np.float32]:
     return patches
 
 
-def slopes(patches: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def gradients(patches: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Across and down at the inner samples of `[patch, row, column]`, by Sobel's operator."""
     if not patches.size:
         return patches[:, 1:-1, 1:-1], patches[:, 1:-1, 1:-1]
@@ -84,7 +89,7 @@ def _top(before: NDArray, at: NDArray, after: NDArray) -> NDArray:
 def blobs(image: Image) -> NDArray[np.float64]:
     """x, y and σ at the strongest maxima, over place and scale, of the Hessian's determinant."""
     level: NDArray = cv2.GaussianBlur(
-        cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).astype(np.float32), (0, 0), 1.5
+        cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).astype(np.float32), (0, 0), _FIRST_BLUR
     )
     sigmas = _FIRST_SIGMA * 2 ** (np.arange(_LEVELS + 2) / _LEVELS)
     found = [np.empty((0, 4))]
@@ -92,7 +97,8 @@ def blobs(image: Image) -> NDArray[np.float64]:
     while min(level.shape) >= 12:
         levels = [level]
         for extra in np.sqrt(np.diff(sigmas**2)):
-            levels.append(cv2.GaussianBlur(levels[-1], (2 * round(2.5 * extra) + 1,) * 2, extra))
+            side = 2 * round(_KERNEL_REACH * extra) + 1
+            levels.append(cv2.GaussianBlur(levels[-1], (side, side), extra))
         strengths = [_hessian(*each) for each in zip(levels, sigmas)]
         nearby = [cv2.dilate(strength, np.ones((3, 3), np.uint8)) for strength in strengths]
         for k in range(1, _LEVELS + 1):
@@ -130,7 +136,9 @@ def hessian_affine(image: Image, octaves: Octaves) -> Regions:
         return np.hstack([found[chosen, :2], sides])
 
     for _ in range(_ADAPTATIONS):
-        across, down = slopes(patches_of(octaves, regions(unsettled, _ADAPTING_REACH)).sum(axis=0))
+        across, down = gradients(
+            patches_of(octaves, regions(unsettled, _ADAPTING_REACH)).sum(axis=0)
+        )
         xx, xy, yy = (
             np.einsum("nij,nij,ij->n", a, b, BELL).astype(float)
             for a, b in ((across, across), (across, down), (down, down))

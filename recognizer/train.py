@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import logging
 
 from taylorboost.jobs import cli
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,22 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from recognizer.recognizer import Recognizer
-    from taylorboost.storage.files import IMAGE_SUFFIXES, files_in
-    from taylorboost.storage.outputs import Command, check_outputs
+    from recognizer.job import TrainingRequest, train
 
-    folders = args.positives, args.negatives
-    photos = (name for each in folders for name in files_in(each, IMAGE_SUFFIXES))
-    output = Command("train-recognizer", args.overwrite).output(args.output)
-    check_outputs([], photos, models=[output])
-    options = {name: getattr(args, name) for name in ("booster", "features", "seed", "threads")}
-    trained = Recognizer.train(*folders, **options)
-    trained.save(output)
-    print(f"Cross-validated balanced accuracy: {trained.accuracy:.3f}")
-    print(f"Photos that may be in the wrong folder: {len(trained.suspects)}")
-    for photo in trained.suspects:
-        print(f"  {cli.printable(str(photo))}")
-    log.info("Wrote %s", args.output)
+    train(cli.Options(args, TrainingRequest).filled(TrainingRequest))
 
 
 if __name__ == "__main__":

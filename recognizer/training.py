@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import StratifiedKFold
 
-from recognizer.boosters import Task, boost
+from recognizer.boosters import BoostingProblem, boost
 from recognizer.descriptors import describe
 from recognizer.model import Model
 from recognizer.vocabulary import (
@@ -28,17 +28,18 @@ from taylorboost.jobs.progress import progress
 from taylorboost.network.base import base_features
 from taylorboost.network.description import Network
 
-FOLDS = 5
+FOLDS = 5  # of cross-validation
 FEATURES = {
     "learned": (("learned",), from_clusters, 3000),
     "paper": (("sift", "opponent"), from_examples, 12_000),
     "layout": (("layout",), from_clusters, 6000),
 }
 """The kinds of descriptor, where the words come from, and how many there are of a kind."""
-_SAMPLED_PHOTOS, _SAMPLES = 400, 140_000
+_SAMPLED_PHOTOS = 400  # the most that words are learned from
+_SAMPLES = 140_000  # the most descriptors that are taken from them
 
 
-class Measured(NamedTuple):
+class WordDistances(NamedTuple):
     """The words, and `distances[photo, word]`."""
 
     vocabularies: dict[str, Vocabulary]
@@ -56,7 +57,7 @@ def distances_of(
 
 
 @single_threaded()
-def measure(photos: Sequence[Any], features: str, seed: int, threads: int) -> Measured:
+def measure(photos: Sequence[Any], features: str, seed: int, threads: int) -> WordDistances:
     """Two passes: one over some photos to find the words, and one over all to measure them.
 
     No photo's descriptors are kept, so memory holds little more than the matrix.
@@ -90,7 +91,7 @@ def measure(photos: Sequence[Any], features: str, seed: int, threads: int) -> Me
     sources = np.concatenate(owners)
     owned = np.flatnonzero(sources != NOBODY)
     distances[sources[owned], owned] = np.median(distances[:, owned], axis=0)
-    return Measured(vocabularies, sources, distances, network)
+    return WordDistances(vocabularies, sources, distances, network)
 
 
 def balanced_accuracy(scores: NDArray, labels: NDArray) -> float:
@@ -99,13 +100,13 @@ def balanced_accuracy(scores: NDArray, labels: NDArray) -> float:
 
 
 def task_of(
-    measured: Measured, labels: NDArray[np.int64], rows: NDArray[np.int64], seed: int
-) -> Task:
+    measured: WordDistances, labels: NDArray[np.int64], rows: NDArray[np.int64], seed: int
+) -> BoostingProblem:
     """Photos that are left out offer no words."""
     offered = np.isin(measured.owners, rows) | (measured.owners == NOBODY)
     ends = np.cumsum([len(each.words) for each in measured.vocabularies.values()])
     kinds = [words[offered[words]] for words in np.split(np.arange(len(offered)), ends[:-1])]
-    return Task(
+    return BoostingProblem(
         measured.distances[rows], labels[rows], [words for words in kinds if len(words)], seed
     )
 
@@ -126,7 +127,7 @@ def _agreement(scores: NDArray, labels: NDArray) -> float:
 
 @single_threaded()
 def cross_validate(
-    measured: Measured, labels: NDArray[np.int64], booster: str, seed: int, threads: int
+    measured: WordDistances, labels: NDArray[np.int64], booster: str, seed: int, threads: int
 ) -> Validated:
     """Choose the booster's setting on five folds, and train with it on all photos."""
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed % 2**32).split(labels, labels)
@@ -148,7 +149,7 @@ def cross_validate(
 
 
 def fit(
-    measured: Measured, labels: NDArray[np.int64], booster: str, seed: int, threads: int
+    measured: WordDistances, labels: NDArray[np.int64], booster: str, seed: int, threads: int
 ) -> tuple[Model, NDArray]:
     """The model, which keeps only the words that it uses, and the cross-validated scores."""
     vote, setting, scores = cross_validate(measured, labels, booster, seed, threads)

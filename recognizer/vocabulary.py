@@ -12,9 +12,11 @@ from recognizer.descriptors import Described, unit
 from taylorboost.compute.matrices import Floats
 
 NOBODY = -1
-_WHITENED_LENGTH, _WHITENING_FLOOR = 96, 0.1
-_CLUSTERING_ROUNDS = 3
-_BATCH = 512
+_WHITENED_LENGTH = 96  # principal axes that are kept
+_WHITENING_FLOOR = 0.1  # share of the mean variance that is added to each, against noise
+_OWN_WEIGHT = 0.01  # of a word in its cluster's mean, so that an empty cluster keeps it
+_CLUSTERING_ROUNDS = 3  # of k-means
+_BATCH = 512  # descriptors at a time
 
 
 class Vocabulary(NamedTuple):
@@ -83,7 +85,7 @@ def from_clusters(
     points = vocabulary.embed(vectors)
     words = points[rng.permutation(len(points))[:count]]
     for _ in range(_CLUSTERING_ROUNDS):
-        sums = 0.01 * words
+        sums = _OWN_WEIGHT * words
         for batch in np.array_split(points, len(points) // _BATCH + 1):
             np.add.at(sums, (batch @ words.T).argmax(axis=1), batch)
         words = unit(sums)

@@ -34,12 +34,27 @@ STEP = 1.2  # spreads by which a parameter moves, for each unit of difference in
 LARGEST_GAP = 0.06  # in merit; a trial that is won or lost by luck must not decide everything
 FIXED = {
     # These trade accuracy for time, or are promised in the manual.
-    *("detection_period", "detection_step", "longest_gap", "look_ahead", "weak_share"),
-    *("threshold_evidence", "clear_evidence", "patience", "evidence_period"),
-    *("leap_factor", "leap_odds", "turning_travel", "link_reach"),
+    "detection_period",
+    "detection_step",
+    "longest_gap",
+    "look_ahead",
+    "weak_share",
+    "threshold_evidence",
+    "clear_evidence",
+    "patience",
+    "evidence_period",
+    "leap_factor",
+    "leap_odds",
+    "turning_travel",
+    "link_reach",
     # The clips have one class each, and no trial runs the boosted trackers.
-    *("class_cost", "twin_overlap", "carry_evidence", "carry_confidence"),
-    *("missed_carry_confidence", "carry_overlap", "carry_noise"),
+    "class_cost",
+    "twin_overlap",
+    "carry_evidence",
+    "carry_confidence",
+    "missed_carry_confidence",
+    "carry_overlap",
+    "carry_noise",
 }
 
 

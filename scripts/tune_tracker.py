@@ -48,9 +48,20 @@ LARGEST_GAP = 0.08  # of merit; a run that is won or lost by luck must not decid
 SPREAD = 0.4  # of a parameter's logarithm in a trial
 NARROW_SPREAD = 0.1  # the same, for those that are `NARROW`
 NARROW = {
-    *("core", "outer_size", "moment_radius", "rival_distance", "peak_width", "anchor_agreement"),
-    *("patch_span", "gradient_bias", "spin_momentum", "least_short_term", "sudden_drop"),
-    *("search_below", "sure_match", "least_match"),
+    "core",
+    "outer_size",
+    "moment_radius",
+    "rival_distance",
+    "peak_width",
+    "anchor_agreement",
+    "patch_span",
+    "gradient_bias",
+    "spin_momentum",
+    "least_short_term",
+    "sudden_drop",
+    "search_below",
+    "sure_match",
+    "least_match",
 }
 FIXED = {"keyframe_weight", "same_place", "course_rate"}  # they do nothing in a run from one box
 

@@ -10,7 +10,7 @@ import argparse
 import dataclasses
 
 from taylorboost.jobs import cli
-from tracker.counting.layout import add_layout, chosen_layout
+from tracker.counting.layout import LAYOUT_OPTIONS, add_layout, chosen_layout
 from tracker.counting.survey.clock import interval, time_of_day
 from tracker.multiple.options import TrackingOptions, add_tracking
 
@@ -55,10 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from tracker.counting.job import count
-    from tracker.counting.request import Request
+    from tracker.counting.request import CountRequest
 
     layout = chosen_layout(args.layout, args.line, args.zone)
-    request, options = cli.settings(Request, args), cli.settings(TrackingOptions, args)
+    given = cli.Options(args, CountRequest, TrackingOptions, others=LAYOUT_OPTIONS)
+    request, options = given.filled(CountRequest), given.filled(TrackingOptions)
     if not (options.model or options.label):
         options = dataclasses.replace(options, model=("everyday",), label=ROAD_USERS)
     count(request, options, layout, cli.chosen_format(args))

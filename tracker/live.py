@@ -7,7 +7,7 @@ import math
 from pathlib import Path
 
 from taylorboost.jobs import cli
-from tracker.counting.layout import add_layout, chosen_layout
+from tracker.counting.layout import LAYOUT_OPTIONS, add_layout, chosen_layout
 from tracker.multiple.options import TrackingOptions, add_tracking
 
 DETECT_EVERY = 4  # frames; boosted trackers carry the objects between
@@ -40,7 +40,8 @@ def run(args: argparse.Namespace) -> None:
     layout = chosen_layout(args.layout, args.line, args.zone)
     watch = Watch(patience=0 if is_camera(args.source) else math.inf)
     source = Player(Clip(args.source, watch=watch, rate=args.rate))
-    options = cli.settings(TrackingOptions, args)
+    others = ("source", "save_to", "threads", *LAYOUT_OPTIONS)
+    options = cli.Options(args, TrackingOptions, others=others).filled(TrackingOptions)
     LiveView(source, Display(), options, args.threads, args.save_to, layout).run()
 
 

@@ -25,12 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from taylorboost.jobs.batch import run_batch
     from taylorboost.jobs.inputs import Takes
-    from taylorboost.jobs.plan import Request, make_plan
+    from taylorboost.jobs.plan import BatchRequest, make_plan
     from taylorboost.storage.records import MOT_IS_ONE_CLIP
     from tracker.hiding.copies import Copies
     from tracker.multiple.job import FORMATS, TrackingJob
 
-    request, options = cli.settings(Request, args), cli.settings(TrackingOptions, args)
+    given = cli.Options(args, BatchRequest, TrackingOptions)
+    request, options = given.filled(BatchRequest), given.filled(TrackingOptions)
     plan = make_plan("multi", request, Takes.CLIPS, options.model_files)
     chosen = cli.chosen_format(args)
     if chosen == "mot" and not plan.is_single:

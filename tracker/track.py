@@ -39,9 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tracker.keyframes.job import Request, track
+    from tracker.keyframes.job import TrackRequest, track
 
-    track(cli.settings(Request, args), cli.chosen_format(args))
+    track(cli.Options(args, TrackRequest).filled(TrackRequest), cli.chosen_format(args))
 
 
 if __name__ == "__main__":

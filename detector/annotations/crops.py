@@ -15,14 +15,36 @@ from taylorboost.storage.files import VIDEO_SUFFIXES
 
 POSITIVES = ("positives", "positive", "pos")
 _HARMLESS = VIDEO_SUFFIXES | {
-    *(".md", ".rst", ".pdf", ".doc", ".docx", ".html", ".url", ".log", ".db", ".ini", ".zip"),
-    *(".py", ".sh", ".bat", ".ipynb", ".npz", ".partial"),
-    *(".xmp", ".aae", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd"),
+    ".md",
+    ".rst",
+    ".pdf",
+    ".doc",
+    ".docx",
+    ".html",
+    ".url",
+    ".log",
+    ".db",
+    ".ini",
+    ".zip",
+    ".py",
+    ".sh",
+    ".bat",
+    ".ipynb",
+    ".npz",
+    ".partial",
+    ".xmp",
+    ".aae",
+    ".dng",
+    ".cr2",
+    ".cr3",
+    ".nef",
+    ".arw",
+    ".psd",
 }
 _ABOUT = re.compile(r"readme|licen[cs]e|copying|sources|credits|notice", re.I)
 _MASK_FOLDER = re.compile(r".*(mask|segmentation).*", re.I)
 _NUMBERS = re.compile(rb"(\d[^\d\n]{1,20}){3}\d")
-_NAMED = 3
+_NAMED = 3  # files that a message lists
 
 
 def as_crops(folder: Path, files: list[Path], unread: dict[Path, str]) -> Found:
@@ -35,7 +57,8 @@ def as_crops(folder: Path, files: list[Path], unread: dict[Path, str]) -> Found:
         if fault := next(filter(None, map(unread.get, strangers)), None):
             raise ValueError(fault)
         names = ", ".join(os.path.relpath(file, folder) for file in strangers[:_NAMED])
-        names += " and others" * (len(strangers) > _NAMED)
+        if len(strangers) > _NAMED:
+            names += " and others"
         raise ValueError(
             f"{folder}: no boxes in a known format are in {names}; {formats.KNOWN}."
             " If the pictures are crops, move such files away"

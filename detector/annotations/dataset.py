@@ -81,7 +81,11 @@ def read_dataset(
     source = f"the {part} part of {path}" if part else path
     log.info(
         "Read %d boxes of %s in %d pictures from %s (%s)",
-        *(objects, _first(names, 12), len(scenes), source, kind),
+        objects,
+        _first(names, 12),
+        len(scenes),
+        source,
+        kind,
     )
     _report(skipped)
     if unlabelled and negatives.has_lost_labels(records):
@@ -89,7 +93,8 @@ def read_dataset(
     elif unlabelled:
         log.warning(
             "If the pictures without labels show no object, put an empty file called %s in %s",
-            *(negatives.ALL_LABELLED, path if Path(path).is_dir() else Path(path).parent),
+            negatives.ALL_LABELLED,
+            path if Path(path).is_dir() else Path(path).parent,
         )
     if not objects:
         causes = [f"; it has {cause}, as {names[0]}" for cause, names in skipped.items()]

@@ -11,6 +11,18 @@ from numpy.typing import NDArray
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, as_boxes, intersection
 
+EVERY_CLASS = -1
+"""The class of a region that is ignored whatever is detected there."""
+
+
+def on_ignored_regions(
+    boxes: Boxes, class_id: NDArray[np.int64], regions: Boxes, region_class_id: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """Which detections lie at least half on a region that is ignored for their class."""
+    is_covered = 2 * intersection(boxes[:, None], regions) >= area(boxes)[:, None]
+    applies = (region_class_id == EVERY_CLASS) | (region_class_id == class_id[:, None])
+    return np.asarray((is_covered & applies).any(axis=1))
+
 
 @dataclass(frozen=True, eq=False)
 class Scene:
@@ -36,10 +48,11 @@ class Scene:
             raise ValueError(f"{len(self.class_id)} classes for {len(self.boxes)} boxes")
 
     def excuses(self, boxes: Boxes, class_id: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Which of these finds lie at least half on an ignored region of their class."""
-        own = np.array([*self.ignored_class_id, *[-1] * len(self.ignored)])[: len(self.ignored)]
-        covered = intersection(boxes[:, None], self.ignored) >= 0.5 * area(boxes)[:, None]
-        return np.asarray((covered & ((own == -1) | (own == class_id[:, None]))).any(axis=1))
+        """Which of these detections are neither right nor wrong."""
+        region_class_id = np.full(len(self.ignored), EVERY_CLASS)
+        known = self.ignored_class_id[: len(self.ignored)]
+        region_class_id[: len(known)] = known
+        return on_ignored_regions(boxes, class_id, self.ignored, region_class_id)
 
     def only(self, chosen: NDArray[np.bool_]) -> Scene:
         """The scene with its other boxes ignored."""

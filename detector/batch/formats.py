@@ -64,13 +64,13 @@ def _coco(classes: Sequence[str], records: Iterable[Record]) -> Iterator[str]:
             image |= {
                 key: record[key] for key in ("width", "height", "frame", "time") if key in record
             }
-            yield "," * (number > 1) + json.dumps(image)
+            yield ("," if number > 1 else "") + json.dumps(image)
             for count, found in enumerate(record["detections"], count + 1):  # noqa: B020
                 box = found["box"]
                 category = categories[found["label"]]
                 entry = {"id": count, "image_id": number, "category_id": category, "bbox": box}
                 entry |= {"area": round(box[2] * box[3], 2), "iscrowd": 0, "score": found["score"]}
-                print("," * (count > 1) + json.dumps(entry), file=annotations)
+                print(("," if count > 1 else "") + json.dumps(entry), file=annotations)
         yield '], "annotations": ['
         annotations.seek(0)
         yield from (line.rstrip("\n") for line in annotations)

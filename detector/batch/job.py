@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from detector.batch.options import DetectionOptions
 from detector.detector import Detections, Detector
+from detector.hiding.findings import Findings
 from detector.hiding.patches import Patched
 from detector.hiding.review import DOUBT_KEY
-from detector.hiding.suspects import Findings
 from detector.stretching import detect_as_shown
 from taylorboost.compute.threads import side_by_side, stream
 from taylorboost.jobs.companions import Hiding

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from detector.detector import Detector
-    from detector.hiding.search import Search
+    from detector.hiding.search import HidingSearch
     from taylorboost.jobs.cli import PlacedBox
 
 _ONE_CLASS_MODELS = "face", "plate", "pedestrian"
@@ -66,11 +66,13 @@ class DetectionOptions:
     def limits(self) -> tuple[float | None, float | None, float | None]:
         return self.min_size, self.max_size, self.threshold
 
-    def search(self, detector: Detector) -> Search:
+    def search(self, detector: Detector) -> HidingSearch:
         """For `--blur`: all that the detector finds, and with the default one also plates."""
-        from detector.hiding.search import Search, with_plates
+        from detector.hiding.search import HidingSearch, with_plates
 
-        return Search(detector if self.model or self.label else with_plates(detector), *self.limits)
+        return HidingSearch(
+            detector if self.model or self.label else with_plates(detector), *self.limits
+        )
 
     def load(self, threads: int | None) -> Detector:
         """The detector. Bad options are refused here, once, and not for each file."""

@@ -1,77 +1,60 @@
-"""The whole of `python -m detector.evaluate`, but for its output."""
+"""The whole of `python -m detector.evaluate`."""
 
 from __future__ import annotations
 
 import dataclasses
-import logging
-from collections.abc import Sequence
+import json
 
-import numpy as np
-
-from detector.annotations import Dataset
-from detector.annotations.dataset import UNNAMED
-from detector.annotations.records import folded
-from detector.annotations.scenes import Scene
-from detector.detector import Detector
-from detector.evaluation.metrics import Outcome, match
-from taylorboost.compute.threads import stream
-from taylorboost.jobs.progress import progress
-from taylorboost.vision.boxes import iou
-
-log = logging.getLogger(__name__)
+from detector.annotations import read_dataset
+from detector.batch.options import DetectionOptions
+from detector.evaluation.mistakes import mistakes_of, picture_of_mistakes
+from detector.evaluation.report import Report
+from detector.evaluation.trying import try_on
+from taylorboost.compute.threads import thread_count
+from taylorboost.media.images import write_image
+from taylorboost.storage.outputs import Command, check_outputs
+from taylorboost.storage.records import write_lines
 
 
-def pair_classes(known: Sequence[str], labelled: Sequence[str]) -> dict[int, int]:
-    """For each labelled class that the detector knows, the detector's class id.
+@dataclasses.dataclass(frozen=True)
+class EvaluationRequest:
+    """What the command was asked for, under the names of its options."""
 
-    Names match in any letter case. A single class on both sides is paired under any name.
-    """
-    numbers = {folded(name): number for number, name in enumerate(known)}
-    pairs = {n: numbers[folded(name)] for n, name in enumerate(labelled) if folded(name) in numbers}
-    if len(known) == len(labelled) == 1:
-        if not pairs and labelled[0] != UNNAMED:
-            log.warning("Scoring finds of %s against boxes of %s", known[0], labelled[0])
-        return {0: 0}
-    if not pairs:
+    data: str
+    split: str
+    iou: float
+    false_rate: float
+    output: str | None = None
+    plot: str | None = None
+    mistakes: str | None = None
+    overwrite: bool = False
+    threads: int | None = None
+
+
+def evaluate(request: EvaluationRequest, options: DetectionOptions, chosen_format: str) -> None:
+    if not (0 < request.iou <= 1 and request.false_rate >= 0):
         raise ValueError(
-            f"the model finds {', '.join(known)}, and the boxes are of {', '.join(labelled)}:"
-            " choose a class with --label"
+            "--iou must lie above 0 and up to 1, and --false-rate must not be negative"
         )
-    if unknown := [name for number, name in enumerate(labelled) if number not in pairs]:
-        log.warning("Not scored, as no model finds them: %s", ", ".join(unknown))
-    return pairs
+    # Here --label picks the data's classes, which a model of one class may call otherwise.
+    labels = options.label
+    options = dataclasses.replace(options, model=options.models, label=())
+    detector, threads = options.load(threads=1), thread_count(request.threads)
+    dataset = read_dataset(request.data, labels, request.split, threads)
+    inputs = [*options.model_files, *dataset.files]
+    command = Command("evaluate", request.overwrite)
+    table, plot = command.output(request.output), command.output(request.plot, "--plot")
+    mistakes = command.output(request.mistakes, "--mistakes")
+    check_outputs([table], inputs, [plot, mistakes])
 
-
-def renumbered(scene: Scene, pairs: dict[int, int]) -> Scene:
-    """The scene with the detector's class ids, and without the classes that it does not know."""
-    kept = np.isin(scene.class_id, [*pairs])
-    return dataclasses.replace(
-        scene,
-        boxes=scene.boxes[kept],
-        class_id=np.array([pairs[number] for number in scene.class_id[kept]], np.int64),
-        ignored_class_id=tuple(({-1: -1} | pairs).get(n, -2) for n in scene.ignored_class_id),
-    )
-
-
-def try_on(
-    detector: Detector,
-    dataset: Dataset,
-    sizes: tuple[float | None, float | None],
-    least_iou: float,
-    threads: int,
-) -> list[Outcome]:
-    """All that the detector finds between two heights, matched to the boxes of its classes."""
-    pairs = pair_classes(detector.names, dataset.names)
-    scenes = [renumbered(scene, pairs) for scene in dataset.scenes]
-    if not any(len(scene.boxes) for scene in scenes):
-        raise ValueError(f"no usable box is of {', '.join(detector.names)}")
-
-    def judge(scene: Scene) -> Outcome:
-        found = detector.detect(scene.source, *sizes, 0.0)
-        # A find of a class that the data does not label is known to be wrong only on an object.
-        on_object = (iou(found.boxes[:, None], scene.boxes) >= least_iou).any(axis=1)
-        return match(
-            scene, found[on_object | np.isin(found.class_id, [*pairs.values()])], least_iou
-        )
-
-    return list(progress(stream(judge, scenes, threads), total=len(scenes), unit="picture"))
+    outcomes = try_on(detector, dataset, (options.min_size, options.max_size), request.iou, threads)
+    thresholds = [
+        own if options.threshold is None else options.threshold for own in detector.thresholds
+    ]
+    report = Report(outcomes, detector.names, thresholds, request.iou, request.false_rate)
+    write_lines([json.dumps(report.record())] if chosen_format == "json" else report.lines(), table)
+    if plot:
+        report.plot(plot)
+    if mistakes:
+        sheet = picture_of_mistakes(mistakes_of(outcomes, thresholds, detector.names))
+        write_image(mistakes, sheet, signed=True)

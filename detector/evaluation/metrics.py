@@ -18,8 +18,10 @@ from detector.annotations.scenes import Scene
 from detector.detector import Detections
 from taylorboost.vision.boxes import iou
 
-FALSE_ALARM, IGNORED = -1, -2
+FALSE_ALARM = -1  # in place of the index of the object that a detection hit
+IGNORED = -2  # likewise, for a detection on an ignored region
 COCO_IOUS = tuple(percent / 100 for percent in range(50, 100, 5))
+_LEAST_MISS_RATE = 1e-3  # so that one perfect point does not make a geometric mean 0
 
 
 class Outcome(NamedTuple):
@@ -125,7 +127,7 @@ class Curve:
 
     def log_average_miss_rate(self) -> float:
         """The geometric mean at nine rates from 0.01 to 1 false alarm an image."""
-        misses = [max(1 - self.recall_at(rate), 1e-3) for rate in np.logspace(-2, 0, 9)]
+        misses = [max(1 - self.recall_at(rate), _LEAST_MISS_RATE) for rate in np.logspace(-2, 0, 9)]
         return float(np.exp(np.log(misses).mean()))
 
     def at_threshold(self, threshold: float) -> tuple[float, float]:

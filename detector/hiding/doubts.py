@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detector.hiding.suspects import Hints
+from detector.hiding.findings import Hints
 from taylorboost.storage.records import Record, rounded
 from taylorboost.vision.boxes import Box, Boxes, area, intersection
 from taylorboost.vision.drawing import patches_over
@@ -35,7 +35,7 @@ class Doubt(NamedTuple):
         return {"doubt": round(self.weight, 3), "box": rounded(self.box), "reason": self.reason}
 
 
-class Place(NamedTuple):
+class DoubtfulSpan(NamedTuple):
     """A run of doubtful frames."""
 
     first: int
@@ -68,7 +68,7 @@ def worst_of(all_hints: Iterable[Hints]) -> Doubt | None:
     return max((doubt for doubt in doubts if doubt.weight >= LEAST_WEIGHT), default=None)
 
 
-def ranked_places(doubts: Mapping[int, Doubt], length: int) -> list[Place]:
+def ranked_places(doubts: Mapping[int, Doubt], length: int) -> list[DoubtfulSpan]:
     """The places of a clip of `length` frames, from the doubts of those frames that have one."""
     from scipy.ndimage import find_objects, gaussian_filter1d, label
 
@@ -83,5 +83,5 @@ def ranked_places(doubts: Mapping[int, Doubt], length: int) -> list[Place]:
     places = []
     for (run,) in find_objects(label(is_listed)[0]):
         if (frame := run.start + int(weights[run].argmax())) in doubts:
-            places.append(Place(run.start, run.stop - 1, frame, doubts[frame]))
+            places.append(DoubtfulSpan(run.start, run.stop - 1, frame, doubts[frame]))
     return sorted(places, key=lambda place: -place.doubt.weight)

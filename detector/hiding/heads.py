@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from detector.detector import Detections, Detector
-from detector.hiding.suspects import Hints, Suspects
+from detector.hiding.findings import GradedDetections, Hints
 from detector.model import shipped_model
 from detector.stretching import detect_as_shown
 from taylorboost.media.images import Image
@@ -31,17 +31,19 @@ def _heads(bodies: Boxes) -> Boxes:
     return np.column_stack([x + (width - side) / 2, y, side, side])
 
 
-def backed_by_heads(faces: Suspects, people: Detections) -> Suspects:
+def backed_by_heads(faces: GradedDetections, people: Detections) -> GradedDetections:
     """The faces, with each near miss on a head raised to be hidden; and every small head."""
     heads = _heads(people.boxes[people.scores >= _SURE_SCORE])
     shared = intersection(faces.boxes[:, None], heads)
     is_on_head = (shared > _ON_HEAD * area(faces.boxes)[:, None]).any(axis=1)
     sureness = np.where(is_on_head, faces.sureness.clip(min=0), faces.sureness)
     small = heads[heads[:, 3] < _SMALL_HEAD]
-    return Suspects.of([Suspects(faces.boxes, sureness), Suspects(small, np.zeros(len(small)))])
+    return GradedDetections.of(
+        [GradedDetections(faces.boxes, sureness), GradedDetections(small, np.zeros(len(small)))]
+    )
 
 
-def heads_to_check(faces: Suspects, people: Detections) -> Hints:
+def heads_to_check(faces: GradedDetections, people: Detections) -> Hints:
     """In a close-up the head is not where `_heads` puts it, but there the face itself is found."""
     heads, hidden = _heads(people.boxes), faces.boxes[faces.sureness >= 0][:, None]
     is_in_body = intersection(hidden, people.boxes * (1, 1, 1, _UPPER_BODY)) > area(hidden) / 2

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from detector.hiding.corrections import Correction
 from detector.hiding.doubts import Doubt, uncovered, worst_of
-from detector.hiding.suspects import Findings, Hints
+from detector.hiding.findings import Findings, Hints
 from taylorboost.storage.records import Record, rounded
 from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, iou
 from taylorboost.vision.drawing import patches_over

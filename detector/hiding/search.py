@@ -12,9 +12,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.detector import MIN_SIZE_LIMIT, SIZE_TOLERANCE, Detector
+from detector.detector import MIN_SIZE_LIMIT, Detector
+from detector.hiding.findings import SUREST, Findings, GradedDetections, Hints
 from detector.hiding.heads import backed_by_heads, find_people, heads_to_check
-from detector.hiding.suspects import SUREST, Findings, Hints, Suspects
+from detector.inference.cascade import SIZE_TOLERANCE
 from detector.model import Model, shipped_model
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, clipped
@@ -35,9 +36,10 @@ _WIDE_LEAST = 1.5  # least heights, from which the wide view looks for objects
 _LEAST_INSIDE = 0.3  # share of a box that must lie in the picture, and not in its mirror image
 _CUT = 0.9  # share of a box in the picture, below which the edge cuts its object
 _NEAR_MISS_CHANCE = 0.05  # that a detection just short of being hidden shows an object
+_NARROWEST_DOUBT = 0.1  # of scores, from the least that is hidden to a sure one
 
 
-class View(NamedTuple):
+class SearchPass(NamedTuple):
     """One way to show a picture to the detector."""
 
     least: float
@@ -50,7 +52,7 @@ class View(NamedTuple):
     """Boxes with a greater share in the picture are left to other views."""
 
 
-class Search:
+class HidingSearch:
     """Hides more than `detector.detect` reports with the same sizes and threshold.
 
     A lower `threshold` or `min_size` only adds to what is hidden.
@@ -78,7 +80,7 @@ class Search:
             for models in groups.values()
         )
         parts = [each.find(image, pixel_aspect) for each in searches]
-        to_hide = Suspects.of([part.to_hide for part in parts])
+        to_hide = GradedDetections.of([part.to_hide for part in parts])
         return Findings(to_hide, [hints for part in parts for hints in part.hints])
 
 
@@ -88,10 +90,7 @@ def with_plates(detector: Detector) -> Detector:
 
 def _search_key(model: Model, least: float, most: float) -> Hashable:
     """Models with equal keys need the same views, and one pass of a network over each."""
-    if not (cascade := model.learned):
-        return id(model)
-    zoom = round(cascade.geometry.least_height / model.min_size, 6)
-    return cascade.network.checksum, zoom, least / model.min_size, most, model.threshold
+    return model.cascade.scan_key(model.min_size), least / model.min_size, most, model.threshold
 
 
 class _GroupSearch:
@@ -112,13 +111,13 @@ class _GroupSearch:
     def find(self, image: Image, pixel_aspect: float) -> Findings:
         parts, hints = [], []
         for least in self._scales():
-            found = Suspects.of(list(self._search(image, pixel_aspect, least)))
+            found = GradedDetections.of(list(self._search(image, pixel_aspect, least)))
             if "face" in self._detector.names:
                 people = find_people(image, pixel_aspect, least, self._detector.threads)
                 found = backed_by_heads(found, people)
                 hints.append(heads_to_check(found, people))
             parts.append(found)
-        found = Suspects.of(parts)
+        found = GradedDetections.of(parts)
         found = found[found.boxes[:, 2:].max(axis=1) >= SIZE_TOLERANCE * SMALLER * self._least]
         missed = found[found.sureness < 0]
         hints.append(
@@ -136,8 +135,10 @@ class _GroupSearch:
         scales = [self._own_least * SMALLER**step for step in range(min(steps, 0), steps + 1)]
         return [scale for scale in scales if scale <= self._most]
 
-    def _search(self, image: Image, pixel_aspect: float, least: float) -> Iterator[Suspects]:
-        views = [View(least, degrees) for degrees in (0, *TURNS)]
+    def _search(
+        self, image: Image, pixel_aspect: float, least: float
+    ) -> Iterator[GradedDetections]:
+        views = [SearchPass(least, degrees) for degrees in (0, *TURNS)]
         seen = {view: self._look(image, pixel_aspect, view) for view in views}
         # The angle with the best detections may be the picture's own, and is searched as 0° is.
         merits = {view.degrees: float((scores**8).sum()) for view, (_, scores) in seen.items()}
@@ -145,15 +146,17 @@ class _GroupSearch:
         likely = {0, max(merits, key=merits.__getitem__)}
         wide_margin = _WIDE_MARGIN * min(image.shape[:2])
         for degrees in sorted(likely):
-            close = View(SMALLER * least, degrees, is_mirrored=True, margin=_NARROW_MARGIN * least)
-            wide = View(_WIDE_LEAST * least, degrees, margin=wide_margin, most_inside=_CUT)
+            close = SearchPass(
+                SMALLER * least, degrees, is_mirrored=True, margin=_NARROW_MARGIN * least
+            )
+            wide = SearchPass(_WIDE_LEAST * least, degrees, margin=wide_margin, most_inside=_CUT)
             seen |= {view: self._look(image, pixel_aspect, view) for view in (close, wide)}
         for view, (boxes, scores) in seen.items():
             sure = self._threshold + (0 if view.degrees in likely else TURNED_STRICTNESS)
             yield _judged(boxes, scores, sure, *image.shape[1::-1])
 
     def _look(
-        self, image: Image, pixel_aspect: float, view: View
+        self, image: Image, pixel_aspect: float, view: SearchPass
     ) -> tuple[Boxes, NDArray[np.float64]]:
         """The boxes in the picture's pixels, and their scores."""
         height, width = image.shape[:2]
@@ -190,7 +193,7 @@ def _score(log_odds: Any) -> Any:
 
 def _judged(
     boxes: Boxes, scores: NDArray[np.float64], sure: float, width: int, height: int
-) -> Suspects:
+) -> GradedDetections:
     """The detections that are hidden or nearly so. `sure` is the log-odds of a sureness of 1."""
     visible = area(clipped(boxes, width, height))
     largeness = np.sqrt(np.minimum(visible / (LARGE_PATCH * width * height), 1))
@@ -198,14 +201,15 @@ def _judged(
     is_cut = visible < _CUT * area(boxes)
     needed -= np.where(is_cut, CUT_SLACK, 0)
     lead = _log_odds(scores) - needed
-    sureness = (scores - _score(needed)) / np.maximum(_score(sure) - _score(needed), 0.1)
+    doubtful_range = np.maximum(_score(sure) - _score(needed), _NARROWEST_DOUBT)
+    sureness = (scores - _score(needed)) / doubtful_range
     sureness[is_cut] = 0  # anything beside its own mirror image looks a little like a face
     sureness = np.where(lead < 0, lead / NEAR_MISS, sureness.clip(0, SUREST))
-    return Suspects(boxes, sureness)[sureness > -1]
+    return GradedDetections(boxes, sureness)[sureness > -1]
 
 
 def _shown(
-    image: Image, zoom: float, pixel_aspect: float, view: View
+    image: Image, zoom: float, pixel_aspect: float, view: SearchPass
 ) -> tuple[Image, NDArray[np.float64]]:
     """The view's picture, and the affine matrix from its points back to the original's."""
     size = np.array(image.shape[1::-1])
@@ -217,7 +221,7 @@ def _shown(
     if view.is_mirrored:
         linear[:, 0] *= -1
     canvas = np.ceil(np.abs(linear) @ wanted).astype(int) + 2 * round(view.margin * zoom)
-    if view != View(view.least):
+    if view != SearchPass(view.least):
         matrix = np.column_stack([linear, (canvas - 1) / 2 - linear @ (wanted - 1) / 2])
         shown = cv2.warpAffine(shown, matrix, canvas.tolist(), borderMode=cv2.BORDER_REFLECT)
     back = (size / wanted)[:, None] * linear.T

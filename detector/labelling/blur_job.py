@@ -25,7 +25,7 @@ from taylorboost.jobs.companions import (
     writable_corrections,
 )
 from taylorboost.jobs.inputs import Takes
-from taylorboost.jobs.plan import Plan, Request, Task, make_plan
+from taylorboost.jobs.plan import BatchRequest, Plan, Task, make_plan
 from taylorboost.media.images import Image, read_pages
 from taylorboost.media.seeking import SeekableClip
 from taylorboost.media.video import Clip
@@ -37,7 +37,7 @@ from taylorboost.vision.drawing import patches_over
 _OPEN_CLIPS = 2  # an original and its copy
 
 
-class Place(NamedTuple):
+class PlaceToCheck(NamedTuple):
     task: int
     frame: int = 0
     doubt: float = 0.0
@@ -50,7 +50,7 @@ class BlurJob:
 
     def __init__(self, source: str, copy: str) -> None:
         # Nothing is written there, so a copy that was changed since is no obstacle.
-        request = Request([source], blur=copy, overwrite=True)
+        request = BatchRequest([source], blur=copy, overwrite=True)
         plan = make_plan("detect", request, Takes.PICTURES_AND_VIDEOS)
         self._tasks = [
             each for each in plan.tasks if each.hiding and Path(each.hiding.copy).exists()
@@ -111,7 +111,7 @@ class BlurJob:
     def _files(self, task: int) -> list[Path]:
         return [path for path in corrections_paths(self._tasks[task].path) if path.is_file()]
 
-    def _doubtful_places(self, plan: Plan) -> Iterator[Place]:
+    def _doubtful_places(self, plan: Plan) -> Iterator[PlaceToCheck]:
         """And one for each photo or video that has none."""
         by_copy = {}
         if folder := plan.hidden_folder:
@@ -120,9 +120,9 @@ class BlurJob:
         for number, task in enumerate(self._tasks):
             rows = _own_rows(task, by_copy)
             for row in rows:
-                yield Place(number, row["frame"], row["doubt"], row["box"], row["reason"])
+                yield PlaceToCheck(number, row["frame"], row["doubt"], row["box"], row["reason"])
             if not rows:
-                yield Place(number)
+                yield PlaceToCheck(number)
 
 
 def _own_rows(task: Task, by_copy: dict[Path, list[Record]]) -> list[Record]:

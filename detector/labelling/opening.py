@@ -13,7 +13,7 @@ from detector.annotations import read_dataset
 from detector.annotations.collection import annotation_files, files_beside
 from detector.annotations.pictures import LABEL_FOLDER, is_picture, walk
 from detector.annotations.scenes import Scene
-from detector.labelling.table import Label, PhotoLabels, Table
+from detector.labelling.table import Label, LabelTable, PhotoLabels
 from taylorboost.storage.files import PAGE_LABELS, VIDEO_SUFFIXES, suffix_of
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class PhotoSet(NamedTuple):
     names: list[str]
     """Of the photos: their paths from the table's folder."""
-    table: Table
+    table: LabelTable
 
     def path_of(self, index: int) -> Path:
         return self.table.path.parent / self.names[index]
@@ -48,7 +48,7 @@ def open_set(source: Path) -> PhotoSet:
     if not source.is_dir() or (not path.exists() and _has_annotations(source, files)):
         listed, imported = _imported(source, path.parent)
         pictures = listed or pictures
-    table = Table(path, imported)
+    table = LabelTable(path, imported)
     names = dict.fromkeys(_name_of(picture, path.parent) for picture in pictures)
     others = [name for name in table.photos if name not in names]
     names |= dict.fromkeys(name for name in others if (path.parent / name).is_file())

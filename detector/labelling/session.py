@@ -44,7 +44,7 @@ def opened(
 ) -> Iterator[Session]:
     """The session of what the user named. Only one page at a time may have a set open."""
     given = Detector.load(model, threads=1, label=classes) if model else None
-    start = model if given and given.models[0].learned else None
+    start = model if given and given.models[0].has_networks else None
     Settings(effort=effort)  # refuses a bad one
     photos = open_set(source)
     with locked(resolved(_work_folder(photos) / "page"), photos.table.path):

@@ -69,7 +69,7 @@ def class_counts(photos: Iterable[PhotoLabels]) -> collections.Counter[str]:
     return collections.Counter(label.name for photo in photos for label in photo.objects)
 
 
-class Table:
+class LabelTable:
     """`photos` are named by their paths from the file's folder. `imported` are the first."""
 
     def __init__(self, path: Path, imported: Mapping[str, PhotoLabels]) -> None:

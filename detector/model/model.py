@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from detector.inference.fixed.view import View
+from detector.inference.cascade import Cascade
+from detector.inference.fixed.cascade import FixedCascade
 from detector.inference.learned.cascade import LearnedCascade
-from detector.inference.learned.maps import COARSEST_STRIDE
 from detector.model import learned_arrays
-from detector.model.stage_arrays import read_view, stage_arrays
+from detector.model.stage_arrays import read_view, views_entry
 from taylorboost.network.base import BASE
 from taylorboost.storage import modelfile
 from taylorboost.storage.files import PathLike
@@ -25,37 +25,35 @@ from taylorboost.storage.modelfile import SHIPPED, Arrays, checked_number, requi
 MIN_SIZE_LIMIT = 4  # pixels
 VARIANTS_OF_BASE = "car", "pedestrian"
 """Shipped models that use the base's networks, and so lie in its file."""
+_SAVED_FIELDS = "names", "threshold", "min_size", "max_size", "notes", "picture_side"
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Either `views` on the fixed channels, or a `learned` cascade for all its classes."""
+    """A cascade, with the names of its classes and the defaults for detecting."""
 
     names: tuple[str, ...]
-    views: tuple[View, ...]
+    cascade: Cascade
     threshold: float
     min_size: float
     max_size: float | None = None
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     """How it was trained, and its held-out figures. Detecting does not read them."""
-    learned: LearnedCascade | None = None
     picture_side: float | None = None
     """If given, the two sizes hold for a picture with this root of its area, and grow with it."""
     unreported: frozenset[str] = frozenset()
     """Classes that the user has not asked for. They still compete, so a van is not called a car."""
 
     @property
-    def detail(self) -> float:
-        """The height in pixels beyond which an object shows this model nothing more."""
-        if self.learned:
-            return self.learned.geometry.detail
-        return max(2 * view.verifier.window.height for view in self.views)
+    def learned(self) -> LearnedCascade:
+        """The cascade, for code that needs its networks."""
+        if not isinstance(self.cascade, LearnedCascade):
+            raise ValueError("this model uses fixed channels, so it has no network")
+        return self.cascade
 
-    def grain(self, min_size: float) -> float:
-        """A picture that is cut at multiples of so many pixels is sampled as the whole one is."""
-        if self.learned:
-            return COARSEST_STRIDE * min_size / self.learned.geometry.least_height
-        return 1.0
+    @property
+    def has_networks(self) -> bool:
+        return isinstance(self.cascade, LearnedCascade)
 
     @property
     def reported(self) -> tuple[str, ...]:
@@ -76,8 +74,8 @@ class Model:
     def save(self, path: PathLike, variants: Mapping[str, Model] | None = None) -> None:
         """`variants` are further models on the same networks, which are stored once."""
         header, arrays = self._entry("learned")
-        if self.learned:
-            header["networks"], networks = learned_arrays.networks_entry(self.learned)
+        if isinstance(self.cascade, LearnedCascade):
+            header["networks"], networks = learned_arrays.networks_entry(self.cascade)
             arrays |= networks
         for name, variant in (variants or {}).items():
             header.setdefault("variants", {})[name], own = variant._entry(name)
@@ -85,15 +83,14 @@ class Model:
         modelfile.save(path, "detector", header, arrays)
 
     def _entry(self, prefix: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        header = dict(vars(self))
-        arrays: dict[str, np.ndarray] = {}
-        del header["unreported"]
-        header["views"] = [dict(zip(View._fields[2:], view[2:])) for view in self.views]
-        for index, view in enumerate(self.views):
-            arrays |= stage_arrays(view.proposer, f"{index}.proposer")
-            arrays |= stage_arrays(view.verifier, f"{index}.verifier")
-        if self.learned:
-            header["learned"], arrays = learned_arrays.cascade_entry(self.learned, prefix)
+        """The file has `views` for a fixed cascade, and `learned` for a learned one."""
+        header = {name: getattr(self, name) for name in _SAVED_FIELDS}
+        header |= {"views": [], "learned": None}
+        if isinstance(self.cascade, LearnedCascade):
+            header["learned"], arrays = learned_arrays.cascade_entry(self.cascade, prefix)
+        else:
+            assert isinstance(self.cascade, FixedCascade)
+            header["views"], arrays = views_entry(self.cascade.views)
         return header, arrays
 
     @staticmethod
@@ -136,28 +133,34 @@ def _optional_number(header: dict[str, Any], name: str, least: float) -> float |
     return None if header[name] is None else checked_number(header, name, least, 1e9)
 
 
+def _read_cascade(header: dict[str, Any], arrays: Arrays, prefix: str) -> Cascade:
+    classes, views, learned = len(header["names"]), header["views"], header["learned"]
+    require(bool(views) != bool(learned), "views")
+    if views:
+        return FixedCascade(
+            tuple(read_view(view, arrays, index, classes) for index, view in enumerate(views))
+        )
+    if header["version"] == 2:
+        return learned_arrays.read_format_2_cascade(learned, arrays, classes)
+    cascade = learned_arrays.read_cascade(learned, header["networks"], arrays, prefix)
+    require(len(cascade.classes) == classes, "classes")
+    return cascade
+
+
 def _build(header: dict[str, Any], arrays: Arrays, variant: str | None) -> Model:
     header = _migrated(header)
-    header |= header["variants"][variant] if variant else {}
+    if variant:
+        header |= header["variants"][variant]
     names = header["names"]
     require(isinstance(names, list) and names and all(isinstance(n, str) for n in names), "names")
-    views = tuple(read_view(view, arrays, i, len(names)) for i, view in enumerate(header["views"]))
-    learned = None
-    if header["learned"] and header["version"] == 2:
-        learned = learned_arrays.read_format_2_cascade(header["learned"], arrays, len(names))
-    elif header["learned"]:
-        prefix = variant or "learned"
-        learned = learned_arrays.read_cascade(header["learned"], header["networks"], arrays, prefix)
-        require(len(learned.classes) == len(names), "classes")
-    require(bool(views) != bool(learned), "views")
+    cascade = _read_cascade(header, arrays, variant or "learned")
     min_size = checked_number(header, "min_size", 1, 1e6)
     return Model(
         names=tuple(names),
-        views=views,
+        cascade=cascade,
         threshold=checked_number(header, "threshold", 0, 1),
         min_size=min_size,
         max_size=_optional_number(header, "max_size", min_size),
         notes=header["notes"],
-        learned=learned,
         picture_side=_optional_number(header, "picture_side", 1),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,18 @@ def read_refining_stage(arrays: Arrays, prefix: str) -> RefiningStage:
         regressor=checked_array(arrays, f"{prefix}.regressor", np.float32, *shape),
         regressor_bias=checked_array(arrays, f"{prefix}.regressor_bias", np.float32, 4),
     )
+
+
+def views_entry(views: Sequence[View]) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
+    """The views' numbers for the header, and their stages' arrays."""
+    entries = []
+    arrays: dict[str, np.ndarray] = {}
+    for index, view in enumerate(views):
+        entry = view._asdict()
+        for name in ("proposer", "verifier"):
+            arrays |= stage_arrays(entry.pop(name), f"{index}.{name}")
+        entries.append(entry)
+    return entries, arrays
 
 
 def read_view(header: dict[str, Any], arrays: Arrays, index: int, classes: int) -> View:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -22,6 +22,33 @@ _TO_GREY = np.tile([0.114, 0.587, 0.299], (3, 1))
 _LEVELS = np.arange(256) / 255
 _GAMMAS = [np.rint(255 * _LEVELS**g).astype(np.uint8) for g in np.exp(np.linspace(-0.5, 0.5, 9))]
 _NOISE = np.random.default_rng(0).normal(128, 24, (1 << 20, 1)).clip(0, 255).astype(np.uint8)
+# Another camera
+_BLURRED_SHARE = 0.3  # of the variants
+_BLURRED_OR_SHARPENED_SHARE = 0.65
+_LEAST_BLUR = 0.3  # pixels
+_BLUR_POWER = 1.5  # of a uniform draw, which makes slight blur likelier
+_GAMMA_SHARE = 0.5  # of the variants
+_LIGHT_RANGE = (-0.2, 1.4)  # drawn at 3×3 places, then clipped, so that shade has flat parts
+_SATURATION_SPREAD = 0.25  # standard deviation of its logarithm
+_CAST_SPREAD = 0.05  # likewise of each colour's gain
+_CONTRAST_LOSS = 0.1  # by which the mean of the logarithm of the contrast lies below 0
+_MOST_CONTRAST = 1.25  # as a factor
+_BRIGHTEST_PIVOT = 220  # the grey level, up to this one, about which the contrast changes
+_BRIGHTNESS_SPREAD = 6  # grey levels
+_NOISY_SHARE = 0.25  # of the variants
+_MOST_NOISE = 0.2  # as a share of `_NOISE`
+_JPEG_QUALITIES = (40, 95)
+
+# Another pose
+_MOST_DEVIATIONS = 2.5  # standard deviations, of the tilt and the warp
+_COVER_SIDES = (0.35, 0.9)  # as shares of the object's
+_COVER_GAP = (0.1, 0.35)  # from the object's centre to the cover, likewise
+_SHALLOWEST_CUT = -0.1  # share of the box; the picture may also end just outside it
+_SHEET_ZOOMS = (1.0, 1.7)  # times two pixels a cell: detection samples at such steps too
+_SHEET_ROOM = 1.55  # windows, across a variant's canvas
+_QUARTER_TURN_CHANCES = (0.55, 0.15, 0.15, 0.15)  # of a backdrop without objects
+_BACKDROP_ZOOM = 0.25  # the most, as a logarithm
+_BACKDROP_STRETCH = 0.05  # standard deviation of its logarithm
 
 
 @dataclass(frozen=True)
@@ -62,49 +89,66 @@ class Variation:
         return rng.normal(0, self.tilt)
 
 
+class _Chances(NamedTuple):
+    """Uniform draws from 0 to 1, one for each choice that `photograph` makes."""
+
+    focus: float
+    focus_strength: float
+    has_gamma: float
+    gamma: float
+    pivot: float
+    is_grey: float
+    has_noise: float
+    noise_strength: float
+
+
 def photograph(
     image: Any, variation: Variation, rng: np.random.Generator, grey: float, blur: float
 ) -> Image:
     """The same picture through another camera. Objects and backdrops get the same treatment."""
-    chance, normal = rng.random(8), rng.standard_normal(6)
-    if chance[0] < 0.3:
-        image = cv2.GaussianBlur(image, (0, 0), 0.3 + blur * chance[1] ** 1.5)
-    elif chance[0] < 0.65:
+    chance, normal = _Chances(*rng.random(len(_Chances._fields))), rng.standard_normal(6)
+    if chance.focus < _BLURRED_SHARE:
+        sigma = _LEAST_BLUR + blur * chance.focus_strength**_BLUR_POWER
+        image = cv2.GaussianBlur(image, (0, 0), sigma)
+    elif chance.focus < _BLURRED_OR_SHARPENED_SHARE:
         soft = cv2.GaussianBlur(image, (5, 5), 1.0)
-        image = cv2.addWeighted(image, 1 + chance[1], soft, -chance[1], 0)
-    if chance[2] < 0.5:
-        image = cv2.LUT(image, _GAMMAS[int(chance[3] * len(_GAMMAS))])
+        image = cv2.addWeighted(image, 1 + chance.focus_strength, soft, -chance.focus_strength, 0)
+    if chance.has_gamma < _GAMMA_SHARE:
+        image = cv2.LUT(image, _GAMMAS[int(chance.gamma * len(_GAMMAS))])
     if variation.shade and rng.random() < variation.shade:
-        light = rng.uniform(-0.2, 1.4, (3, 3)).clip(_DEEPEST_SHADE, 1) * 255
+        light = rng.uniform(*_LIGHT_RANGE, (3, 3)).clip(_DEEPEST_SHADE, 1) * 255
         light = cv2.cvtColor(light.astype(np.uint8), cv2.COLOR_GRAY2BGR)
         image = cv2.multiply(image, cv2.resize(light, image.shape[1::-1]), scale=1 / 255)
-    saturation, cast = math.exp(0.25 * normal[0]), np.exp(0.05 * normal[1:4])
+    saturation = math.exp(_SATURATION_SPREAD * normal[0])
+    cast = np.exp(_CAST_SPREAD * normal[1:4])
     colours = cast[:, None] * (_TO_GREY + saturation * (np.eye(3) - _TO_GREY))
     if variation.hue:
         colours = (
             cv2.Rodrigues(np.full(3, rng.normal(0, variation.hue) / math.sqrt(3)))[0] @ colours
         )
-    contrast = min(math.exp(variation.light * normal[4] - 0.1), 1.25)
-    lift = np.full((3, 1), (1 - contrast) * 220 * chance[4] + 6 * normal[5])
-    image = cv2.transform(
-        image, np.hstack([contrast * (_TO_GREY if chance[5] < grey else colours), lift])
+    contrast = min(math.exp(variation.light * normal[4] - _CONTRAST_LOSS), _MOST_CONTRAST)
+    lift = np.full(
+        (3, 1), (1 - contrast) * _BRIGHTEST_PIVOT * chance.pivot + _BRIGHTNESS_SPREAD * normal[5]
     )
-    if chance[6] < 0.25 and (pixels := image.size // 3) < len(_NOISE):
+    image = cv2.transform(
+        image, np.hstack([contrast * (_TO_GREY if chance.is_grey < grey else colours), lift])
+    )
+    if chance.has_noise < _NOISY_SHARE and (pixels := image.size // 3) < len(_NOISE):
         start = rng.integers(len(_NOISE) - pixels)
-        strength = 0.2 * chance[7]
+        strength = _MOST_NOISE * chance.noise_strength
         noise = cv2.cvtColor(
             _NOISE[start : start + pixels].reshape(image.shape[:2]), cv2.COLOR_GRAY2BGR
         )
         image = cv2.addWeighted(image, 1, noise, strength, -128 * strength)
     if rng.random() < variation.jpeg:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(40, 95))]
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(*_JPEG_QUALITIES))]
         image = cv2.imdecode(cv2.imencode(".jpg", image, quality)[1], cv2.IMREAD_COLOR)
     return image
 
 
 def _pose(rng: np.random.Generator, variation: Variation, size: np.ndarray) -> np.ndarray:
     """A homography about the origin, for an object of this size."""
-    normal = rng.standard_normal(5).clip(-2.5, 2.5)
+    normal = rng.standard_normal(5).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
     angle = math.radians(variation.tilt * normal[0])
     stretch, shear, turn, nod = variation.warp * normal[1:]
     across = (-1 if variation.mirror and rng.random() < 0.5 else 1) * math.exp(stretch)
@@ -123,8 +167,8 @@ def _pose(rng: np.random.Generator, variation: Variation, size: np.ndarray) -> n
 def cover(canvas: Image, box: Boxes, backdrop: Image, rng: np.random.Generator) -> None:
     """Lay a piece of a backdrop over one side or corner of the object."""
     angle = rng.uniform(0, 2 * math.pi)
-    size = box[2:] * rng.uniform(0.35, 0.9, 2)
-    reach = box[2:] * rng.uniform(0.1, 0.35) + size / 2
+    size = box[2:] * rng.uniform(*_COVER_SIDES, 2)
+    reach = box[2:] * rng.uniform(*_COVER_GAP) + size / 2
     middle = centres(box) + reach * (math.cos(angle), math.sin(angle))
     hidden = canvas[pixels_under(around(middle, size))]
     spare = np.subtract(backdrop.shape[:2], hidden.shape[:2])
@@ -137,7 +181,7 @@ def cut_off(canvas: Image, box: Boxes, deepest: float, rng: np.random.Generator)
     """End the picture up to this share into the box. Detection repeats its last pixels."""
     axis, direction = rng.integers(2), rng.choice((1, -1))
     lines = canvas.swapaxes(0, 1 - axis)[::direction]
-    edge = max(int(box[axis] + box[axis + 2] * rng.uniform(-0.1, deepest)), 0)
+    edge = max(int(box[axis] + box[axis + 2] * rng.uniform(_SHALLOWEST_CUT, deepest)), 0)
     lines[:edge] = lines[edge]
 
 
@@ -149,8 +193,8 @@ def object_sheet(
     rng: np.random.Generator,
 ) -> tuple[Image, Boxes]:
     """One variant of each cut-out, stacked in a column, and their boxes."""
-    zoom = 2 * rng.uniform(1.0, 1.7)  # pixels a cell: detection samples at such steps too
-    canvas_size = (np.ceil(zoom * 1.55 * np.array(window[:2]) / 4) * 4).astype(int)
+    zoom = 2 * rng.uniform(*_SHEET_ZOOMS)
+    canvas_size = (np.ceil(zoom * _SHEET_ROOM * np.array(window[:2]) / 4) * 4).astype(int)
     (width, height), middle = canvas_size.tolist(), canvas_size / 2
     sheet, boxes = np.empty((len(cutouts), height, width, 3), np.uint8), np.empty((len(cutouts), 4))
     for index, cutout in enumerate(cutouts):
@@ -180,8 +224,10 @@ def vary_backdrop(backdrop: Backdrop, variation: Variation, rng: np.random.Gener
     size = np.array(backdrop.image.shape[1::-1])
     boxes = np.vstack([backdrop.boxes, backdrop.ignored])
     angle = rng.normal(0, variation.tilt)
-    quarter_turns = 0 if len(boxes) else rng.choice(4, p=[0.55, 0.15, 0.15, 0.15])
-    zoom = np.exp(rng.uniform(-0.25, 0.25) + rng.normal(0, 0.05, 2))
+    quarter_turns = 0 if len(boxes) else rng.choice(4, p=_QUARTER_TURN_CHANCES)
+    zoom = np.exp(
+        rng.uniform(-_BACKDROP_ZOOM, _BACKDROP_ZOOM) + rng.normal(0, _BACKDROP_STRETCH, 2)
+    )
     new_size = np.maximum(size[:: -1 if quarter_turns % 2 else 1] * zoom, 2).astype(int)
     if (variation.mirror or not len(boxes)) and rng.random() < 0.5:
         zoom[0] *= -1

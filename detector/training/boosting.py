@@ -22,12 +22,14 @@ from taylorboost.vision.responses import Responses
 
 AnyStage = TypeVar("AnyStage", bound=Stage)
 
-_BINS = 64
+_BINS = 64  # into which a feature's values are sorted
 _CUTOFF_SPACING = 4  # trees
+_SUBSAMPLING = 2.5  # a draw of examples is so many times smaller than one class
+_EVEN_SHARE = 0.1  # of a draw, that is made whatever the gradient
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TreeConfig:
     """How a stage's trees are boosted."""
 
     depth: int
@@ -107,7 +109,7 @@ def boost(
     positives: int,
     window: Window,
     tree_count: int,
-    schedule: Schedule,
+    schedule: TreeConfig,
     method: Method,
     rng: np.random.Generator,
     threads: int,
@@ -122,9 +124,9 @@ def boost(
     added = blank_stage(window, schedule.depth, 0, channels)
     for first in range(0, tree_count, schedule.trees_a_draw):
         # Most examples are easy by now. Draw by the size of the gradient, and weigh up to match.
-        pull = balance * np.abs(method.loss.slope(labels * (scores + offset))) + 1e-30
-        wanted = schedule.examples / 2.5
-        chance = np.minimum((pull / pull.sum() + 0.1 / len(pull)) * wanted, 1)
+        pull = balance * np.abs(method.loss.gradient(labels * (scores + offset))) + 1e-30
+        wanted = schedule.examples / _SUBSAMPLING
+        chance = np.minimum((pull / pull.sum() + _EVEN_SHARE / len(pull)) * wanted, 1)
         chosen = np.flatnonzero(rng.random(len(pull)) < chance)
         importance = (balance / chance)[chosen] * (wanted / pull.sum())
         pool = haar.random_features(

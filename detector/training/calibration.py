@@ -10,6 +10,7 @@ from detector.evaluation.metrics import FALSE_ALARM, Outcome
 from detector.inference.scores import sums_of
 
 _SOFTNESS = 0.08  # of the objects' usual lead
+_LEAST_SPREAD = 0.1  # of the verifier's sums
 
 
 def sums_found(
@@ -49,4 +50,4 @@ def balanced_scale(
     # Some false alarm is sure to lie just under the cutoff, though none was seen.
     wrong = cost * passing(np.append(false_alarms, lowest))
     centre = float(trials[(passing(hits) / (objects + passing(hits) + wrong)).argmax()])
-    return centre, max((usual - centre) / 2, 0.1)
+    return centre, max((usual - centre) / 2, _LEAST_SPREAD)

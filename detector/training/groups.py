@@ -13,8 +13,9 @@ from scipy.sparse.csgraph import connected_components
 
 from taylorboost.media.images import Image
 
-_THUMBNAIL, _ALIKE = 12, 0.9
-_LARGEST_SHARE = 0.5
+_THUMBNAIL = 12  # pixels a side
+_ALIKE = 0.9  # the correlation from which two thumbnails are near duplicates
+_LARGEST_SHARE = 0.5  # of the pictures, that one group may hold
 _EXPORTED_COPY = re.compile(r"\.rf\.[0-9a-f]{32}.*")  # Roboflow's variants of one picture
 
 

@@ -14,7 +14,7 @@ from detector.training.settings import Trained
 
 log = logging.getLogger(__name__)
 
-_RESAMPLINGS = 200
+_RESAMPLINGS = 200  # of the bootstrap, for the intervals
 _RANGE = 0.025, 0.975  # quantiles
 _WELL_FITTED = (
     0.93  # the AP on its own training pictures, below which a class is still being learned

@@ -11,13 +11,17 @@ from numpy.typing import NDArray
 
 from detector.annotations.scenes import Scene
 from detector.evaluation.metrics import Outcome
-from detector.model import Model
+from detector.model.model import MIN_SIZE_LIMIT, Model
 from detector.training.augment import Variation
 from taylorboost.boosting.losses import choose
 from taylorboost.storage.files import PathLike
 from taylorboost.vision.channels import CHANNEL_SETS
 
-LEAST_OBJECTS = 12
+LEAST_OBJECTS = 12  # of a class, to learn it
+LEAST_EFFORT = 0.01
+MOST_EFFORT = 1000
+SMALLEST_SHARE = 0.02  # of the labelled objects, which may be too small to learn
+_SIZE_MARGIN = 0.75  # the least height that is searched, as a share of those objects'
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,10 @@ class Settings:
         choose(self.loss, self.order)
         if self.channels not in (None, "learned", *CHANNEL_SETS):
             raise ValueError(f"the channels must be one of learned, {', '.join(CHANNEL_SETS)}")
-        if self.effort is not None and not 0.01 <= self.effort <= 1000:
-            raise ValueError(f"the effort must lie from 0.01 to 1000, not {self.effort}")
+        if self.effort is not None and not LEAST_EFFORT <= self.effort <= MOST_EFFORT:
+            raise ValueError(
+                f"the effort must lie from {LEAST_EFFORT} to {MOST_EFFORT}, not {self.effort}"
+            )
         if not 0 < self.haste <= 10:
             raise ValueError(f"the haste must lie above 0 and up to 10, not {self.haste}")
         if not 0 <= self.context <= 4:
@@ -79,6 +85,8 @@ def size_range(scenes: Sequence[Scene], settings: Settings) -> tuple[float, floa
     boxes = np.vstack([scene.boxes for scene in scenes])
     if any(scene.is_crop for scene in scenes):
         usual = 30 * float(np.median(np.sqrt(boxes[:, 3] / boxes[:, 2])))
-        return settings.min_size or max(min(usual, float(np.quantile(boxes[:, 3], 0.02))), 4), None
-    least = settings.min_size or max(0.75 * smallest_class(scenes, boxes[:, 3], 0.02), 4)
+        smallest = float(np.quantile(boxes[:, 3], SMALLEST_SHARE))
+        return settings.min_size or max(min(usual, smallest), MIN_SIZE_LIMIT), None
+    smallest = smallest_class(scenes, boxes[:, 3], SMALLEST_SHARE)
+    least = settings.min_size or max(_SIZE_MARGIN * smallest, MIN_SIZE_LIMIT)
     return least, 2 * max(float(boxes[:, 3].max()), least)

@@ -65,8 +65,9 @@ def _without_rare_classes(
     counts = np.bincount(np.concatenate([scene.class_id for scene in scenes]), minlength=len(names))
     kept = counts >= LEAST_OBJECTS
     if not kept.any():
+        of_which = " of one class" if len(names) > 1 else ""
         raise ValueError(
-            f"{counts.max()} objects{' of one class' * (len(names) > 1)} are too few: label at "
+            f"{counts.max()} objects{of_which} are too few: label at "
             f"least {LEAST_OBJECTS - counts.max()} more; 30 or more work well"
         )
     if rare := [f"{name} ({count})" for name, count in zip(names, counts) if count < LEAST_OBJECTS]:

@@ -26,8 +26,11 @@ from taylorboost.media.images import write_image
 from taylorboost.media.recording import recording
 
 _DETECT = "-m", "detector.detect"
-_PHOTO, _CLIP, _CROWD = (ROOT / "videos" / name for name in ("photo.jpg", "clip.avi", "crowd.mp4"))
-_BOX, _KINDS = "207,117,66,66", ("bike", "background")
+_PHOTO = ROOT / "videos" / "photo.jpg"
+_CLIP = ROOT / "videos" / "clip.avi"
+_CROWD = ROOT / "videos" / "crowd.mp4"
+_BOX = "207,117,66,66"  # the face in the clip's first frame
+_KINDS = ("bike", "background")  # the recognizer's two folders
 _FRAME_LOOP = """
 import cv2, sys, time
 from detector import Detector

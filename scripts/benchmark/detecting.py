@@ -16,8 +16,8 @@ import numpy as np
 from detector.annotations import read_dataset
 from detector.annotations.scenes import Scene
 from detector.detector import Detector
-from detector.evaluation.job import pair_classes, renumbered
 from detector.evaluation.metrics import Curve, Outcome, match
+from detector.evaluation.trying import pair_classes, renumbered
 from scripts.benchmark import peers
 from scripts.benchmark.clocks import best_time, call_on_each
 from scripts.benchmark.peers import Finder

@@ -13,7 +13,7 @@ from detector.annotations.scenes import Scene
 from detector.batch.options import DetectionOptions
 from detector.hiding.doubts import ranked_places
 from detector.hiding.patches import Patched
-from detector.hiding.search import Search
+from detector.hiding.search import HidingSearch
 from scripts.benchmark import mot, peers
 from scripts.pages import table
 from taylorboost.media.images import Image, as_image
@@ -33,8 +33,10 @@ from tracker.hiding.cover import LOOK_BACK, Cover
 from tracker.multiple.tracks import Track
 
 FACE_CLIPS = ("David", "FaceOcc1", "FaceOcc2", "Freeman1", "DragonBaby")
-HIDDEN, NEAR = 0.8, 2.0
-"""The share of a face's box that must be covered, and how many times that box is near it."""
+HIDDEN = 0.8
+"""The share of a face's box that must be covered."""
+NEAR = 2.0
+"""How many times that box is near it."""
 PEER_ZOOM = 2.0  # by which a frame is enlarged for YuNet, whose faces stand in for labels
 PEER_SCORE = 0.5  # the least score of such a face
 LEAST_FACE = 10  # its least height, in pixels
@@ -63,7 +65,7 @@ def _row(name: str, judged: list[tuple[list[bool], float]], seconds: float) -> l
     return [name, 100 * hidden.mean(), 100 * needless, 1000 * seconds / len(judged)]
 
 
-def photos(search: Search, folder: Path) -> list:
+def photos(search: HidingSearch, folder: Path) -> list:
     judged, seconds = [], 0.0
     for scene in read_dataset(folder).scenes:
         image, start = as_image(scene.source), time.process_time()
@@ -73,7 +75,7 @@ def photos(search: Search, folder: Path) -> list:
     return _row(f"`faces/{folder.name}`", judged, seconds)
 
 
-def _covered(search: Search, frames: Iterable[Frame]) -> list[Patched]:
+def _covered(search: HidingSearch, frames: Iterable[Frame]) -> list[Patched]:
     cover, covered = Cover(), list[Patched]()
     for frame in frames:
         cover.add(frame, search.find(frame.image), added=as_boxes([]), kept=as_boxes([]))
@@ -81,7 +83,7 @@ def _covered(search: Search, frames: Iterable[Frame]) -> list[Patched]:
     return [*covered, *cover.release(0)]
 
 
-def video(search: Search, folder: Path) -> list:
+def video(search: HidingSearch, folder: Path) -> list:
     clip, start = Clip(folder / "clip.mp4"), time.process_time()
     covered = _covered(search, clip)
     seconds, truth = time.process_time() - start, read_truth(folder / "groundtruth.txt")
@@ -98,7 +100,7 @@ def _peer_faces(yunet: peers.Finder, image: Image, people: Sequence[Track]) -> B
 
 
 def doubtful_list(
-    search: Search, yunet: peers.Finder, folder: Path, is_reversed: bool
+    search: HidingSearch, yunet: peers.Finder, folder: Path, is_reversed: bool
 ) -> list[int]:
     """The numbers of frames: all, listed, with a visible face, and both listed and with one."""
     clip = mot.LabelledClip.read(folder)
@@ -118,7 +120,7 @@ def doubtful_list(
     ]
 
 
-def doubtful_lists(search: Search, data: Path) -> str:
+def doubtful_lists(search: HidingSearch, data: Path) -> str:
     """On the street clips: as they are, and mirrored and played backward."""
     folders = [*mot.folders_in(data, "multi"), *sorted(data.glob("tracking/moving/pedestrian-*"))]
     yunet, rows = peers.yunet(data, PEER_ZOOM), []

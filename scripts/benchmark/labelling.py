@@ -14,7 +14,7 @@ from detector.annotations import read_dataset
 from detector.annotations.scenes import Scene
 from detector.detector import Detections, Detector
 from detector.labelling.learning.background import FIRST_OBJECTS
-from detector.labelling.learning.learner import Learner
+from detector.labelling.learning.learner import ProposalLearner
 from detector.labelling.learning.options import LearningOptions
 from detector.labelling.learning.order import Order
 from detector.labelling.learning.proposals import detections_in
@@ -78,7 +78,7 @@ def _with_the_page(
     """By the page's own order and learner, without a browser."""
     paths, learner = (
         [s.name for s in scenes],
-        Learner(Path(), draft, LearningOptions(thread_count(None))),
+        ProposalLearner(Path(), draft, LearningOptions(thread_count(None))),
     )
     order, photos, seen = Order(len(scenes)), dict[str, PhotoLabels](), set[int]()
     described = enumerate(learner.describe(paths, math.inf))

@@ -21,7 +21,6 @@ from taylorboost.media.images import Image
 def _scored_by(model: Model, number: str, with_crops: bool) -> Model:
     """The model with one of the networks' own log-odds in place of its verifier's sum."""
     cascade = model.learned
-    assert cascade is not None
     trees = cascade.verifier.trees
     slopes = np.array([name == number for name in Summary._fields], np.float32)
     plain = dataclasses.replace(
@@ -30,7 +29,7 @@ def _scored_by(model: Model, number: str, with_crops: bool) -> Model:
         verifier=Verifier(slopes, blank_stage(trees.window, 1, 1, trees.channels)),
         area_weight=0.0,
     )
-    return dataclasses.replace(model, learned=plain)
+    return dataclasses.replace(model, cascade=plain)
 
 
 def _finder(model: Model) -> Callable[[Image], Detections]:

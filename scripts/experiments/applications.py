@@ -16,9 +16,9 @@ from scripts.pages import table
 from scripts.recipes.data import pictures
 from taylorboost.compute.threads import run_all, thread_count
 from taylorboost.vision.boxes import as_boxes
-from tracker.evaluate import PAPER_LEARNERS
 from tracker.evaluation.clips import find_clips
 from tracker.evaluation.harness import STARTS, difference, measure_clip, overall
+from tracker.evaluation.job import PAPER_LEARNERS
 from tracker.single.tracker import Tracker
 
 CASCADE_EFFORT = 0.5

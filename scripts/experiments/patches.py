@@ -28,7 +28,9 @@ from taylorboost.vision.channels import CHANNEL_SETS
 from taylorboost.vision.octaves import build_octaves
 from taylorboost.vision.responses import Responses
 
-ROUNDS, FOLDS, FEATURES = 25, 5, 2000
+ROUNDS = 25  # of boosting
+FOLDS = 5  # of cross-validation
+FEATURES = 2000  # random Haar features
 ORDERS = ("grad", "quad")
 
 
@@ -166,7 +168,7 @@ def figures_and_table(data: Path) -> str:
         for tunes in (False, True)
         if not tunes or issubclass(kind, Canonical)
     ]
-    cells: list[list[str]] = [[name + " at a*" * tunes] for name, tunes in rows]
+    cells: list[list[str]] = [[f"{name} at a*" if tunes else name] for name, tunes in rows]
     for title, parts in _problems(data).items():
         problem = _problem(*parts)
         if title == "faces":

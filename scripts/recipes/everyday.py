@@ -110,7 +110,7 @@ def boosted(
     settings = Settings(haste=_HASTE)
     cascade, outcomes = train_stages(cascade, samples, ZOOM, VARIATION, settings, run.threads)
     notes = {"network_classes": COCO_CLASSES}
-    model = Model(variant.names, (), 0.5, variant.min_size, notes=notes, learned=cascade)
+    model = Model(variant.names, cascade, 0.5, variant.min_size, notes=notes)
     return with_notes(Trained(model, outcomes, np.arange(len(outcomes))), settings)
 
 
@@ -154,5 +154,5 @@ def finish(network: Network, crop_network: Network, run: Run) -> None:
 
 def train(run: Run) -> None:
     base = starting_model(None).learned
-    assert base is not None and base.crop_network is not None
+    assert base.crop_network is not None
     finish(base.network, base.crop_network.network, run)

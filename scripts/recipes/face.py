@@ -13,7 +13,7 @@ from detector.annotations import read_backgrounds, read_dataset
 from detector.annotations.scenes import Scene
 from detector.inference.learned.cascade import Geometry
 from detector.training.augment import Variation, cover
-from detector.training.learned.mosaics import View, mosaic, one_of, pieces
+from detector.training.learned.mosaics import Placement, mosaic, one_of, pieces
 from detector.training.learned.photos import Photo
 from scripts.recipes import data
 from scripts.recipes.runs import Run
@@ -59,7 +59,7 @@ class FaceMosaics:
         faces = np.array([np.count_nonzero(~photo.labels.is_ignored) for photo in photos])
         self._ends = np.sqrt(faces).cumsum()  # a crowd counts for more than a portrait
 
-    def _tile_view(self, side: int, tilt: float, rng: np.random.Generator) -> View:
+    def _tile_view(self, side: int, tilt: float, rng: np.random.Generator) -> Placement:
         photo, chance = one_of(self._tiles, rng), rng.random()
         image, face = photo.image[:, :], photo.labels.boxes[0]
         if chance < _COVERED_SHARE:
@@ -68,15 +68,15 @@ class FaceMosaics:
         elif chance < _COVERED_SHARE + _BLURRED_SHARE:
             image = np.asarray(cv2.GaussianBlur(image, (0, 0), rng.uniform(1, 2.2)), np.uint8)
         zoom = side / len(image) * rng.uniform(0.6, 1.2)
-        return View(photo._replace(image=image), zoom, face, tilt, keeps_shape=True)
+        return Placement(photo._replace(image=image), zoom, face, tilt, keeps_shape=True)
 
-    def view(self, width: int, height: int, rng: np.random.Generator) -> View:
+    def view(self, width: int, height: int, rng: np.random.Generator) -> Placement:
         side, tilt = max(width, height), _VARIATION.random_tilt(rng)
         if side <= _LARGEST_TILE_PIECE and rng.random() < _TILE_SHARE:
             return self._tile_view(side, tilt, rng)
         if rng.random() < _ANYWHERE_SHARE:
             photo = one_of(self._photos, rng)
-            return View(photo, math.exp(rng.uniform(-1.2, 0.4)), None, tilt, keeps_shape=True)
+            return Placement(photo, math.exp(rng.uniform(-1.2, 0.4)), None, tilt, keeps_shape=True)
         photo = self._photos[self._ends.searchsorted(rng.random() * self._ends[-1], "right")]
         faces = photo.labels.boxes[~photo.labels.is_ignored]
         face, (least, most) = faces[rng.integers(len(faces))].copy(), _SHOWN_SIZES
@@ -90,8 +90,8 @@ class FaceMosaics:
             middle[axis] += rng.choice((-1, 1)) * (
                 extent[axis] / 2 - face[3] * rng.uniform(-0.1, 0.35)
             )
-            return View(photo, zoom, None, 0.0, keeps_shape=True, centre=middle)
-        return View(photo, zoom, face, tilt, keeps_shape=True)
+            return Placement(photo, zoom, None, 0.0, keeps_shape=True, centre=middle)
+        return Placement(photo, zoom, face, tilt, keeps_shape=True)
 
     def __call__(self, rng: np.random.Generator) -> Example:
         layout = pieces(_MOSAIC_SIDE, _MOSAIC_SIDE, _SMALLEST_PIECE, _CUT_CHANCE, rng)

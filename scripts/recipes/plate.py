@@ -17,7 +17,7 @@ from detector.annotations import read_dataset
 from detector.annotations.scenes import Scene
 from detector.inference.learned.cascade import Geometry
 from detector.training.augment import Variation
-from detector.training.learned.mosaics import View, mosaic, one_of, pieces
+from detector.training.learned.mosaics import Placement, mosaic, one_of, pieces
 from detector.training.learned.photos import Photo, size_of
 from detector.training.learned.sources import ObjectDraw
 from scripts.recipes import data
@@ -86,13 +86,17 @@ class PlateMosaics:
     def __init__(self, photos: Sequence[Photo]) -> None:
         self._photos, self._draw_plate = photos, ObjectDraw(photos)
 
-    def view(self, width: int, height: int, rng: np.random.Generator) -> View:
+    def view(self, width: int, height: int, rng: np.random.Generator) -> Placement:
         tilt = _VARIATION.random_tilt(rng)
         if rng.random() < _ANYWHERE_SHARE:
-            return View(one_of(self._photos, rng), math.exp(rng.uniform(-1.1, 0.2)), None, tilt)
+            return Placement(
+                one_of(self._photos, rng), math.exp(rng.uniform(-1.1, 0.2)), None, tilt
+            )
         (photo, box), (least, most) = self._draw_plate(rng), _SHOWN_HEIGHTS
         zoom = least * (most / least) ** rng.random() ** _SMALL_BIAS / box[3]
-        return View(photo, min(zoom, _LARGEST_ZOOM, width / box[2], height / box[3]), box, tilt)
+        return Placement(
+            photo, min(zoom, _LARGEST_ZOOM, width / box[2], height / box[3]), box, tilt
+        )
 
     def __call__(self, rng: np.random.Generator) -> Example:
         layout = pieces(_MOSAIC_SIDE, _MOSAIC_SIDE, _SMALLEST_PIECE, _CUT_CHANCE, rng)

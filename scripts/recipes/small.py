@@ -15,7 +15,7 @@ from detector.inference.learned.maps import EDGES, FIRST_CLASS
 from detector.model import Model
 from detector.training.augment import Variation
 from detector.training.learned.heads import starting_model, with_classes
-from detector.training.learned.phases import Plan, train_cascade
+from detector.training.learned.phases import TrainingPlan, train_cascade
 from detector.training.learned.photos import Photo, keep_scenes
 from detector.training.learned.sources import CropSource
 from detector.training.report import log_report
@@ -63,9 +63,9 @@ class SmallRecipe(NamedTuple):
     """As in `Settings`."""
 
 
-def _plan(recipe: SmallRecipe, photos: Sequence[Photo], effort: float) -> Plan:
+def _plan(recipe: SmallRecipe, photos: Sequence[Photo], effort: float) -> TrainingPlan:
     base = starting_model(None).learned
-    assert base is not None and base.crop_network is not None
+    assert base.crop_network is not None
     network, pretrained = architectures.small_scanning_network(base.network, FIRST_CLASS)
     network = standardised(network, pretrained, recipe.mosaics(photos))
     side = architectures.SMALL_CROP_SIDE
@@ -73,7 +73,7 @@ def _plan(recipe: SmallRecipe, photos: Sequence[Photo], effort: float) -> Plan:
     crop_network = standardised(
         crop_network, pretrained, CropSource(photos, [], 1, side, recipe.variation)
     )
-    return Plan(
+    return TrainingPlan(
         network=with_classes(network, FIRST_CLASS, [None]),
         crop_network=CropNetwork(with_classes(crop_network, EDGES, [None]), side),
         geometry=recipe.geometry,
@@ -100,7 +100,7 @@ def train_small(
         split = data.split_by(photos, is_held_out)
         plan = _plan(recipe, list(split.training.values()), run.effort)
         result = train_cascade(plan, split, settings, run.checkpoint, run.threads, run.advance)
-    model = Model((recipe.name,), (), 0.5, recipe.min_size, learned=result.cascade)
+    model = Model((recipe.name,), result.cascade, 0.5, recipe.min_size)
     outcomes = list(result.held_out.values())
     model = with_notes(
         Trained(model, outcomes, np.arange(len(outcomes)), result.fit), settings

@@ -14,7 +14,7 @@ from taylorboost.compute.jit import inlined, kernel
 from taylorboost.compute.threads import run_all, spans
 
 MAX_BINS = 255
-_SAMPLE = 50_000
+_SAMPLE = 50_000  # rows from which the bins are chosen
 _COARSE = MAX_BINS + 1
 _RUN = 256  # rows that stay in cache while their columns are binned
 

@@ -21,11 +21,11 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Weak_co = TypeVar("Weak_co", covariant=True)
 
-BLOCK = 16
+BLOCK = 16  # examples in one vector
 PADDING = 64
 """Per-example arrays are this multiple long, so kernels need no tail loop. Padding weighs 0."""
 _CHUNK = 1 << 16  # sums are taken by chunks of one size, so that threads do not change them
-_PROBES = 40
+_PROBES = 40  # the most steps of a line search
 _SEARCHING = -1.0  # in place of a step
 
 
@@ -72,7 +72,7 @@ def _four_rows(table: Floats, rows: simd.Vector, first: int) -> simd.Vector:
 
 
 @inlined
-def _slope_and_curvature(table: Floats, bend: float, v: simd.Vector) -> tuple:
+def _gradient_and_curvature(table: Floats, bend: float, v: simd.Vector) -> tuple:
     place = (v / (simd.absolute(v) + bend) + 1) * (TABLE_KNOTS // 2)
     place = simd.minimum(simd.maximum(place, 0), TABLE_KNOTS)
     knot = simd.cast(place, np.int32)
@@ -105,22 +105,22 @@ def _probe(
     steps: Doubles,
     brackets: Doubles,
 ) -> None:
-    """For each problem: the risk's slope and curvature along h at f + c·h, and the largest |h|."""
+    """By problem: the risk's gradient and curvature along h at f + c·h, and the largest |h|."""
     for p in range(len(steps)):
         if steps[p] != _SEARCHING:
             continue
         labels, scores, output, importance = state[0, p], state[1, p], state[2, p], state[5, p]
-        slopes = curvatures = simd.full(np.float64(0), BLOCK)
+        risk_gradients = curvatures = simd.full(np.float64(0), BLOCK)
         peaks, c = simd.full(np.float32(0), BLOCK), brackets[p, 0]
         for i in range(start, stop, BLOCK):
             y = simd.load(labels, i, BLOCK)
             gain = y * simd.load(output, i, BLOCK)
             margin = y * simd.load(scores, i, BLOCK) + gain * c
-            slope, curvature = _slope_and_curvature(table, bend, margin)
-            slopes += _weighted(importance, i, slope * gain)
+            gradient, curvature = _gradient_and_curvature(table, bend, margin)
+            risk_gradients += _weighted(importance, i, gradient * gain)
             curvatures += _weighted(importance, i, curvature * gain * gain)
             peaks = simd.maximum(peaks, simd.absolute(gain))
-        sums[0, p], sums[1, p] = simd.total(slopes), simd.total(curvatures)
+        sums[0, p], sums[1, p] = simd.total(risk_gradients), simd.total(curvatures)
         sums[2, p] = simd.largest(peaks)
 
 
@@ -142,16 +142,16 @@ def _narrow(
     for p in range(len(steps)):
         if steps[p] != _SEARCHING:
             continue
-        slope = curvature = peak = 0.0
+        gradient = curvature = peak = 0.0
         for chunk in range(len(sums)):
-            slope, curvature = slope + sums[chunk, 0, p], curvature + sums[chunk, 1, p]
+            gradient, curvature = gradient + sums[chunk, 0, p], curvature + sums[chunk, 1, p]
             peak = sums[chunk, 2, p] if sums[chunk, 2, p] > peak else peak
         if not peak:
             steps[p] = 0.0
             continue
         c, low, high = brackets[p, 0], brackets[p, 1], brackets[p, 2]
-        low, high = (c, high) if slope < 0 else (low, c)
-        guess = c - slope / curvature if curvature > 0 else np.inf
+        low, high = (c, high) if gradient < 0 else (low, c)
+        guess = c - gradient / curvature if curvature > 0 else np.inf
         guess = guess if low <= guess <= high else (low + high) / 2
         guess = guess if guess < max_change / peak else max_change / peak
         if guess <= low or abs(guess - c) <= tolerance * (c if c < guess else guess):
@@ -182,12 +182,12 @@ def _move(
         for i in range(start, stop, BLOCK):
             y = simd.load(labels, i, BLOCK)
             f = simd.load(scores, i, BLOCK) + simd.load(output, i, BLOCK) * c
-            slope, curvature = _slope_and_curvature(table, bend, y * f)
+            gradient, curvature = _gradient_and_curvature(table, bend, y * f)
             weight = curvature if second_order else simd.full(np.float32(1), BLOCK)
             simd.store(scores, i, f)
-            simd.store(gradients, i, y * slope)
+            simd.store(gradients, i, y * gradient)
             simd.store(weights, i, weight)
-            gradient_size += _weighted(importance, i, simd.absolute(slope))
+            gradient_size += _weighted(importance, i, simd.absolute(gradient))
             weight_sum += _weighted(importance, i, weight)
         sums[0, p], sums[1, p] = simd.total(gradient_size), simd.total(weight_sum)
 
@@ -197,7 +197,7 @@ def best_constant(loss: Loss, labels: NDArray, importance: NDArray, scores: NDAr
     from scipy.optimize import brentq  # slow to import, and the trackers do without
 
     def pull(constant: float) -> float:
-        return (importance * labels * loss.slope(labels * (scores + constant))).sum()
+        return (importance * labels * loss.gradient(labels * (scores + constant))).sum()
 
     reach = float(np.abs(scores).max()) + 16 * loss.width
     if pull(-reach) >= 0 or pull(reach) <= 0:  # a class is missing, or nearly so

@@ -37,6 +37,8 @@ _ROUNDS_AT_ONCE = 50  # for each thread, between which Ctrl-C is heard
 
 Rounds = Callable[[int], list[Any]]
 """Runs so many more rounds, and gives each problem's ensemble of them."""
+_FINE_SEARCH = 1e-3  # the line search's tolerance, where most of the step is taken
+_ROUGH_SEARCH = 0.5
 
 
 def _checked_weights(given: Any, count: int) -> NDArray[np.float64]:
@@ -237,7 +239,9 @@ class TaylorBoostClassifier(BoostedClassifier):
             else self.line_search
         )
         # A step that is about to be shrunk need not be exact.
-        tolerance = (1e-3 if self.learning_rate > 0.5 else 0.5) if searches else None
+        tolerance = (
+            (_FINE_SEARCH if self.learning_rate > 0.5 else _ROUGH_SEARCH) if searches else None
+        )
         options = {
             "learning_rate": float(self.learning_rate),
             "tolerance": tolerance,

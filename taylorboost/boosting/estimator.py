@@ -27,12 +27,16 @@ class Rule(NamedTuple):
 
 
 def whole(least: int, most: float = math.inf) -> Rule:
-    words = f"a whole number from {least}" + f" to {most}" * (most < math.inf)
+    words = f"a whole number from {least}"
+    if most < math.inf:
+        words += f" to {most}"
     return Rule(words, lambda value: isinstance(value, Integral) and least <= int(value) <= most)
 
 
 def real(above: float, below: float = math.inf) -> Rule:
-    words = f"a number above {above}" + f" and below {below}" * (below < math.inf)
+    words = f"a number above {above}"
+    if below < math.inf:
+        words += f" and below {below}"
     return Rule(words, lambda value: isinstance(value, Real) and above < float(value) < below)
 
 

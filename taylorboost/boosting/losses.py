@@ -1,4 +1,4 @@
-"""Losses φ(v) of the margin v = y·f(x), each with its slope, curvature and link.
+"""Losses φ(v) of the margin v = y·f(x), each with its gradient, curvature and link.
 
 The canonical losses are from Masnadi-Shirazi and Vasconcelos, "Variable Margin Losses for
 Classifier Design" (NIPS 2010), and the tangent loss from their "On the Design of Robust Classifiers
@@ -43,7 +43,7 @@ class Loss(ABC):
         """φ(v)."""
 
     @abstractmethod
-    def slope(self, v: Floats) -> Floats:
+    def gradient(self, v: Floats) -> Floats:
         """φ′(v)."""
 
     @abstractmethod
@@ -62,7 +62,7 @@ class Loss(ABC):
         """
         warped = np.linspace(-1, 1, TABLE_KNOTS + 1).clip(-0.9999, 0.9999)
         v = TABLE_BEND * self.width * warped / (1 - np.abs(warped))
-        knots = np.stack([self.slope(v), self.curvature(v)], axis=1)
+        knots = np.stack([self.gradient(v), self.curvature(v)], axis=1)
         knots[np.abs(knots) < 1e-25] = 0  # subnormal numbers are slow
         rises = np.diff(knots, axis=0, append=knots[-1:])
         return np.hstack([knots, rises]).astype(np.float32)
@@ -78,7 +78,7 @@ class Exponential(Loss):
     def value(self, v: Floats) -> Floats:
         return np.exp(-np.maximum(v, -40))  # far beyond any useful margin, and no overflow
 
-    def slope(self, v: Floats) -> Floats:
+    def gradient(self, v: Floats) -> Floats:
         return -self.value(v)
 
     def curvature(self, v: Floats) -> Floats:
@@ -94,7 +94,7 @@ class Logistic(Loss):
     def value(self, v: Floats) -> Floats:
         return np.logaddexp(0, -2 * v)
 
-    def slope(self, v: Floats) -> Floats:
+    def gradient(self, v: Floats) -> Floats:
         return -2 * _sigmoid(-2 * v)
 
     def curvature(self, v: Floats) -> Floats:
@@ -110,7 +110,7 @@ class Tangent(Loss):
     def value(self, v: Floats) -> Floats:
         return (2 * np.arctan(v) - 1) ** 2
 
-    def slope(self, v: Floats) -> Floats:
+    def gradient(self, v: Floats) -> Floats:
         return 4 * (2 * np.arctan(v) - 1) / (1 + v * v)
 
     def curvature(self, v: Floats) -> Floats:
@@ -122,9 +122,9 @@ class Tangent(Loss):
 
 
 class Canonical(Loss):
-    """A loss whose link is a symmetric CDF F: its slope is F − 1, its curvature the density."""
+    """A loss whose link is a symmetric CDF F: its gradient is F − 1, its curvature the density."""
 
-    def slope(self, v: Floats) -> Floats:
+    def gradient(self, v: Floats) -> Floats:
         return -self.probability(-v)
 
 

@@ -21,7 +21,8 @@ Weak = TypeVar("Weak")
 
 NUS = (0.5, 0.3, 0.7, 0.1)
 """What cross-validation tries, as shares of the examples. Of equals it takes the first."""
-_NEWTON_STEPS, _FIRST_STEP = 80, 0.2
+_NEWTON_STEPS = 80  # the most for one projection
+_FIRST_STEP = 0.2  # by which the bound on the edges is lowered at first
 
 
 def _capped(logits: Floats, cap: float) -> tuple[Floats, float]:

@@ -15,11 +15,14 @@ from taylorboost.boosting.histograms import Packed
 from taylorboost.compute import simd
 from taylorboost.compute.jit import inlined, kernel
 
-NEWTON, SIGN, LOG_ODDS = range(3)
+# The rules for a leaf's value, as numbers for the kernels
+NEWTON = 0
+SIGN = 1
+LOG_ODDS = 2
 RULES = {"newton": NEWTON, "sign": SIGN, "log-odds": LOG_ODDS}
 """A cell's value: −G/(W+λ); ±1, as in discrete AdaBoost; or ½·ln(W₊/W₋), confidence-rated."""
 
-NO_SPLIT = 255
+NO_SPLIT = 255  # as a last bin, it sends every example left
 
 
 @inlined

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-_CACHE_LINE = 64
+_CACHE_LINE = 64  # bytes
 
 
 def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:

@@ -196,7 +196,9 @@ _from_array = operation(
     lambda array, _, count: (
         SimdType(array.dtype, count.literal_value) if array.is_c_contig else None
     ),
-    *(types.Array, types.Integer, types.IntegerLiteral),
+    types.Array,
+    types.Integer,
+    types.IntegerLiteral,
 )
 
 
@@ -232,7 +234,9 @@ def load(e: Emitter, array: Any, position: Any, count: Any) -> Any:
 
 @operation(
     lambda array, _, like: SimdType(array.dtype, like.count) if array.is_c_contig else None,
-    *(types.Array, types.Integer, SimdType),
+    types.Array,
+    types.Integer,
+    SimdType,
 )
 def load_like(e: Emitter, array: Any, position: Any, like: Any) -> Any:
     """As `load`, with as many lanes as another vector has."""
@@ -243,7 +247,9 @@ def load_like(e: Emitter, array: Any, position: Any, like: Any) -> Any:
     lambda array, _, lanes: (
         types.none if array.is_c_contig and array.dtype == lanes.dtype else None
     ),
-    *(types.Array, types.Integer, SimdType),
+    types.Array,
+    types.Integer,
+    SimdType,
 )
 def store(e: Emitter, array: Any, position: Any, lanes: Any) -> Any:
     e.builder.store(lanes, e.address(array, position, e.types[2]), align=1)
@@ -252,7 +258,8 @@ def store(e: Emitter, array: Any, position: Any, lanes: Any) -> Any:
 
 @operation(
     lambda value, count: SimdType(types.unliteral(value), count.literal_value),
-    *(types.Number, types.IntegerLiteral),
+    types.Number,
+    types.IntegerLiteral,
 )
 def full(e: Emitter, value: Any, count: Any) -> Any:
     """A number in each of `count` lanes."""
@@ -275,7 +282,9 @@ def arange(e: Emitter, count: Any) -> Any:
 
 @operation(
     lambda array, _, offsets: SimdType(types.uint64, offsets.count) if array.is_c_contig else None,
-    *(types.Array, types.Integer, SimdType),
+    types.Array,
+    types.Integer,
+    SimdType,
 )
 def gather_words(e: Emitter, array: Any, position: Any, offsets: Any) -> Any:
     """From an array of bytes, the eight at each `position + offsets[lane]`."""
@@ -308,7 +317,8 @@ def cast(e: Emitter, lanes: Any, to: Any) -> Any:
 
 @operation(
     lambda lanes, to: SimdType(to.dtype, lanes.count * lanes.dtype.bitwidth // to.dtype.bitwidth),
-    *(SimdType, types.NumberClass),
+    SimdType,
+    types.NumberClass,
 )
 def reinterpret(e: Emitter, lanes: Any, to: Any) -> Any:
     """The same bits as another type, as `ndarray.view` does."""
@@ -364,7 +374,9 @@ def multiply_add(e: Emitter, first: Any, second: Any, third: Any) -> Any:
 
 @operation(
     lambda lanes, start, step: SimdType(lanes.dtype, lanes.count // step.literal_value),
-    *(SimdType, types.IntegerLiteral, types.IntegerLiteral),
+    SimdType,
+    types.IntegerLiteral,
+    types.IntegerLiteral,
 )
 def every(e: Emitter, lanes: Any, start: Any, step: Any) -> Any:
     """`lanes[start::step]`, with constants."""
@@ -393,7 +405,11 @@ def zipped(e: Emitter, first: Any, second: Any) -> Any:
     lambda array, *rest: (
         types.none if array.is_c_contig and array.dtype == rest[-1].dtype else None
     ),
-    *(types.Array, types.Integer, types.IntegerLiteral, types.IntegerLiteral, SimdType),
+    types.Array,
+    types.Integer,
+    types.IntegerLiteral,
+    types.IntegerLiteral,
+    SimdType,
 )
 def scatter(e: Emitter, array: Any, position: Any, stride: Any, run: Any, lanes: Any) -> Any:
     """Store each `run` lanes `stride` further on than the last; both are constants."""

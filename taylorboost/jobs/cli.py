@@ -32,6 +32,7 @@ DEFAULT_LOSS = "laplace"
 _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 _M_ARENA_MAX = -8  # as in glibc's malloc.h
 _PACKAGES = ("taylorboost", "detector", "tracker", "recognizer", "scripts", "__main__")
+_FORMAT_OPTIONS = ("format", "formats")  # `chosen_format` reads them
 
 
 class _StoreOnce(argparse.Action):
@@ -132,10 +133,23 @@ def main(
     sys.exit(int(messages.failed))
 
 
-def settings(kind: type[Settings], args: argparse.Namespace) -> Settings:
-    """A dataclass, filled from the options that bear the names of its fields and were given."""
-    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{k: v for k, v in vars(args).items() if k in names and v is not None})
+class Options:
+    """A command's parsed options, which fill the dataclasses `kinds` by their fields' names.
+
+    Every option must have a field, or be among the `others` that the command reads itself. So a
+    misspelt name fails on any run, and no option is dropped in silence.
+    """
+
+    def __init__(self, args: argparse.Namespace, *kinds: type, others: Sequence[str] = ()) -> None:
+        self._given = {name: value for name, value in vars(args).items() if value is not None}
+        known = {field.name for kind in kinds for field in dataclasses.fields(kind)}
+        if unused := vars(args).keys() - known - {*others, *_FORMAT_OPTIONS}:
+            raise TypeError(f"no setting takes the options {', '.join(sorted(unused))}")
+
+    def filled(self, kind: type[Settings]) -> Settings:
+        """Options that were not given keep the dataclass's defaults."""
+        names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+        return kind(**{name: self._given[name] for name in names & self._given.keys()})
 
 
 def describe(error: BaseException) -> str:
@@ -226,7 +240,7 @@ def placed_box(text: str) -> PlacedBox:
 
 
 def add_marking(parser: argparse.ArgumentParser, blur: bool = False, batch: bool = True) -> None:
-    several = ", or a folder for several inputs" * (blur and batch)
+    several = ", or a folder for several inputs" if blur and batch else ""
     parser.add_argument(
         "--draw", metavar="PATH", help=f"write a copy with the boxes drawn{several}"
     )

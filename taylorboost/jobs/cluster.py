@@ -13,9 +13,10 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-_MOST_FILES, _MOST_BYTES = 8, 4 << 20  # in one share; enough to hide Dask's cost for each
+_MOST_FILES = 8  # in one share; enough to hide Dask's cost for each
+_MOST_BYTES = 4 << 20  # in one share
 _LEAST_SHARES = 4  # for each worker, so that they finish together
-_TIMEOUT = 10
+_TIMEOUT = 10  # seconds
 
 
 def shares(tasks: Sequence[Task], workers: int) -> Iterator[list[Task]]:

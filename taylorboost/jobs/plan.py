@@ -24,7 +24,7 @@ _KEPT_BY_CLIPS = {".mp4", ".mov", ".webm"}
 
 
 @dataclass(frozen=True)
-class Request:
+class BatchRequest:
     """What a batch command was asked for, under the names of its options."""
 
     inputs: Sequence[str]
@@ -65,7 +65,7 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    request: Request
+    request: BatchRequest
     table: Output | None
     tasks: list[Task]
     models: list[Path]
@@ -82,7 +82,7 @@ class Plan:
     """Whether one picture or clip was named, and not a folder that holds some."""
 
 
-def make_plan(name: str, request: Request, takes: Takes, models: Iterable[Path] = ()) -> Plan:
+def make_plan(name: str, request: BatchRequest, takes: Takes, models: Iterable[Path] = ()) -> Plan:
     """Find the inputs and name their copies. Nothing is written.
 
     Args:

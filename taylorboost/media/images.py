@@ -108,7 +108,8 @@ def _decode(picture: Any, reduction: float, is_alone: bool) -> Page:
     if is_deep and is_alone and picture.format in ("PNG", "TIFF"):
         # Pillow would keep only the high bytes, which a narrow range leaves nearly flat.
         flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
-        flags |= cv2.IMREAD_IGNORE_ORIENTATION * (picture.format == "PNG")
+        if picture.format == "PNG":
+            flags |= cv2.IMREAD_IGNORE_ORIENTATION
         image = as_image(cv2.imdecode(np.frombuffer(_bytes_of(picture), np.uint8), flags))
     else:
         loaded = _loaded(picture)

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 Image = NDArray[np.uint8]
 
-_PAPER = 255
+_PAPER = 255  # the grey level behind what is transparent
 _STRAY = 1e-4  # the share of values at each end that may be hot pixels or glints
-_OVERSHOOT, _DARKEST = 0.25, 1 / 16
-"""By what share floats may pass 0..1 or 0..255, and how little of that range they may use."""
+_OVERSHOOT = 0.25  # the share by which floats may pass 0..1 or 0..255
+_DARKEST = 1 / 16  # the least share of that range that they may use
 
 
 def to_bgr(array: np.ndarray) -> Image:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _FITS = {"aac": ("aac", "mp3", "mp3float"), "libopus": ("opus", "vorbis")}
 """For each encoder, the sound that its containers take as it is."""
 _LEAST_COPIED_RATE = 16_000  # MP4 refuses MP3 below it
-_RATE = 48_000
+_RATE = 48_000  # samples a second
 _SLACK = _RATE // 25  # samples by which sound may stray before it is put back in step
 
 

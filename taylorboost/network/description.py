@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 COLOURS = 3
-PIXEL_ZERO = 128
+PIXEL_ZERO = 128  # the grey level that the network sees as 0
 PIXEL_STEP = 1 / 64
 """Map 0 holds blue, green and red, each as (pixel − PIXEL_ZERO) × PIXEL_STEP."""
 MAX_LAYERS = 200

@@ -62,7 +62,10 @@ STEP = np.dtype(
 FACTORS = 3
 """For each block: `BLOCK` gains of the sums, as many biases, and as many gains of the skip."""
 
-_READS, _ADDS, _WRITES, _COPIES = range(4)
+_READS = 0
+_ADDS = 1
+_WRITES = 2
+_COPIES = 3
 
 
 def empty_places() -> NDArray[np.int64]:

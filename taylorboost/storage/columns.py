@@ -29,7 +29,8 @@ ALIASES = {
 
 _BOX_NUMBERS = 4  # in a row, at least
 _UNIT = re.compile(r"\W*(px|pixels?)\W*", re.I)
-_CORNERS, _CENTRED = ("x", "y", "right", "bottom"), ("centre x", "centre y", "w", "h")
+_CORNERS = ("x", "y", "right", "bottom")
+_CENTRED = ("centre x", "centre y", "w", "h")
 _OUTLINE = tuple(f"{axis}{number}" for number in "1234" for axis in "xy")
 _LAYOUTS = (_OUTLINE, _CORNERS, ("x", "y", "w", "h"), _CENTRED)
 

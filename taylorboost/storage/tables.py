@@ -13,7 +13,8 @@ from typing import NamedTuple
 from taylorboost.storage.files import PathLike, require_file
 
 MAX_TEXT_BYTES = 128 << 20  # a row takes far more room in memory than in its file
-_ENCODINGS, _MOST_CHAOS = ["utf_8", "utf_16", "cp1252"], 0.5
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_CHAOS = 0.5  # charset-normalizer's measure, from which bytes are no text
 _LONGEST_LINE = 1 << 20
 _NO_NUMBER = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")

@@ -14,7 +14,10 @@ from taylorboost.compute.jit import inlined, kernel
 Boxes = NDArray[np.float64]
 Box = tuple[float, float, float, float]
 
-_FREE, _KEPT, _DROPPED = range(3)
+# The states of a box during suppression
+_FREE = 0
+_KEPT = 1
+_DROPPED = 2
 
 
 def as_boxes(values: ArrayLike) -> Boxes:

@@ -20,7 +20,12 @@ Tables = NDArray[np.uint16]
 Areas = NDArray[np.int64]
 """Parts of one large table, each a table of its own: first row, first column, columns and rows."""
 
-GREY, BLUENESS, REDNESS, EDGES, FIRST_ORIENTATION = range(5)
+# The fixed channels, in their order
+GREY = 0
+BLUENESS = 1
+REDNESS = 2
+EDGES = 3
+FIRST_ORIENTATION = 4
 CHANNELS = 10
 CHANNEL_SETS = {
     "grey": (GREY,),
@@ -32,6 +37,8 @@ EDGE_GAIN = 3.3  # the square root of the steepest gradient, four times over, ju
 COLOUR_GAIN = 0.8
 _PAIR = 2 * LANES
 _LEAD = 2  # unused samples before each line, read for the table's first column
+BLUE_LUMA = 0.114  # the share of blue in grey, by ITU-R BT.601
+RED_LUMA = 0.299  # likewise of red
 
 
 def directions(count: int, signed: bool) -> NDArray[np.float32]:
@@ -92,7 +99,7 @@ def _sample_line(
     for i in range(0, count, LANES):
         steps = simd.arange(LANES) + i
         blue, green, red = sample(octave[0], octave[1], octave[2], steps * dx + x, steps * dy + y)
-        grey = green + (blue - green) * 0.114 + (red - green) * 0.299
+        grey = green + (blue - green) * BLUE_LUMA + (red - green) * RED_LUMA
         simd.store(line[GREY], _LEAD + i, grey)
         simd.store(line[BLUENESS], _LEAD + i, blue - grey)
         simd.store(line[REDNESS], _LEAD + i, red - grey)

@@ -19,10 +19,14 @@ WHITE = (255, 255, 255)
 _HIDDEN_MARGIN = 0.4  # of a box's shorter side; a face's box leaves out the forehead and the chin
 _HIDDEN_BLOCKS = 4  # mean colours along each side of a patch
 _FONT_PIXELS = 30  # the size of a font that matches OpenCV's at a scale of 1
+_FIRST_HUE = 0.33  # green
+_HUE_STEP = 0.618  # the golden ratio keeps the hues of near numbers far apart
+_SATURATION = 0.7
+_MOST_OPACITY = 0.8  # of a heat map
 
 
 def colour_of(number: int) -> Colour:
-    red, green, blue = colorsys.hsv_to_rgb((0.33 + number * 0.618) % 1, 0.7, 255)
+    red, green, blue = colorsys.hsv_to_rgb((_FIRST_HUE + number * _HUE_STEP) % 1, _SATURATION, 255)
     return int(blue), int(green), int(red)
 
 
@@ -87,7 +91,7 @@ def draw_heat(image: Image, values: np.ndarray, box: Sequence[float]) -> None:
         levels = cv2.warpAffine(
             (255 * values.clip(0, 1)).astype(np.uint8), matrix, region.shape[1::-1]
         )
-        opacity = np.minimum(levels * np.float32(1 / 128), 0.8)
+        opacity = np.minimum(levels * np.float32(1 / 128), _MOST_OPACITY)
         region[:] = cv2.blendLinear(
             cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), region, opacity, 1 - opacity
         )

@@ -16,6 +16,8 @@ Points = NDArray[np.float64]
 _SEARCH: dict[str, Any] = {"winSize": (11, 11), "maxLevel": 3, "criteria": (3, 12, 0.03)}
 _LEAST_POINTS = 6  # from which a shift is taken
 _STILL = 0.15  # pixels of a thumbnail, below which a camera's shift is noise
+_LEAST_CHANGED = 0.01  # share of the pixels that change, if the camera moves
+_SHIFT_TOLERANCE = 0.25  # share of the median shift by which a point may differ from it
 
 
 class Thumbnail(NamedTuple):
@@ -56,7 +58,7 @@ def camera_shift(before: Thumbnail, after: Thumbnail, objects: Boxes) -> Points:
         is_free[max(y - 2, 0) : max(y + height + 2, 0), max(x - 2, 0) : max(x + width + 2, 0)] = 0
     if (
         np.count_nonzero((cv2.absdiff(before.grey, after.grey) > 10) & is_free)
-        < 0.01 * is_free.size
+        < _LEAST_CHANGED * is_free.size
     ):
         return np.zeros(2)
     points = _grid(7) * before.grey.shape[::-1]
@@ -69,5 +71,5 @@ def camera_shift(before: Thumbnail, after: Thumbnail, objects: Boxes) -> Points:
         return np.zeros(2)
     shift = np.sort(shifts, axis=0)[len(shifts) // 2]
     length = np.hypot(*shift)
-    agree = np.hypot(*(shifts - shift).T) < 0.5 + 0.25 * length
+    agree = np.hypot(*(shifts - shift).T) < 0.5 + _SHIFT_TOLERANCE * length
     return shift / before.zoom if length > _STILL and agree.mean() > 0.5 else np.zeros(2)

@@ -10,7 +10,7 @@ from taylorboost.compute.jit import inlined
 from taylorboost.compute.memory import aligned
 from taylorboost.vision.channels import CHANNELS, LANES, Tables, table_pitch
 
-GROUP = 32
+GROUP = 32  # windows that are scored side by side
 Places = NDArray[np.int64]
 """Where windows' top left corners lie in a flat array of tables."""
 

@@ -28,6 +28,9 @@ _LOOKUP_LENGTH = 11
 LARGEST_AREA = 128  # weight × cells, so that a response fits 16 signed bits
 LARGEST_CONTRAST_AREA = 256
 CONTRAST_FLOOR = 6.0  # keeps the noise in flat windows from being blown up
+_LARGEST_SIDE = 0.55  # of a random rectangle, as a share of the window's
+_SHAPE_CHANCES = (0.2, 0.22, 0.15, 0.08, 0.2, 0.03, 0.12)  # in the order of `shapes` below
+_NORMALISED_SHARE = 0.85  # of the features on fixed channels, that are divided by contrast
 
 
 def random_features(
@@ -62,7 +65,7 @@ def _draw(
 ) -> Features:
     # Grey is drawn three times as often as another channel: it alone knows light from dark.
     channel = rng.choice(np.append(channels, [GREY, GREY]), count)
-    size = 1 + (rng.random((count, 2)) ** 2 * window * 0.55).astype(int)
+    size = 1 + (rng.random((count, 2)) ** 2 * window * _LARGEST_SIDE).astype(int)
     corner = (rng.random((count, 2)) * (window - size + 1)).astype(int)
     axis = np.eye(2, dtype=int)[rng.integers(2, size=count)]
     one = np.ones((count, 1), int)
@@ -92,11 +95,11 @@ def _draw(
         (own, rectangle(mirrored, size, one)),
         (own, rectangle(corner, size, one, other_edges)),
     ]
-    shape = rng.choice(len(shapes), count, p=[0.2, 0.22, 0.15, 0.08, 0.2, 0.03, 0.12])
+    shape = rng.choice(len(shapes), count, p=_SHAPE_CHANCES)
     pairs = np.array([np.hstack(pair) for pair in shapes])[shape, np.arange(count)]
     # The edge channels hold square roots of contrast, and grey holds contrast itself.
     power = np.select([(channel == GREY) & (shape > 0), channel >= EDGES], [2, 1])
-    power *= rng.random(count) < (0 if learned else 0.85)
+    power[rng.random(count) >= (0 if learned else _NORMALISED_SHARE)] = 0
     useful = (pairs[:, :6] != pairs[:, 6:]).any(axis=1)
     return np.column_stack([pairs, power])[useful].astype(np.int16)
 

@@ -13,7 +13,7 @@ from taylorboost.compute.jit import inlined
 from taylorboost.compute.threads import run_all, spans
 from taylorboost.media.images import Image
 
-LANES = 16
+LANES = 16  # numbers in one vector
 _LARGEST_STEP = 1.68  # beyond it, bilinear sampling aliases and the next octave is sharp enough
 _STRIP = 60_000  # OpenCV starts threads of its own for more pixels than this
 

@@ -36,7 +36,7 @@ def assert_finds_new_badges(detector, sizes=((36, 36),), shape=(160, 220)):
 
 
 def weights(model):
-    stages = [stage for view in model.views for stage in view[:2]]
+    stages = [stage for view in model.cascade.views for stage in view[:2]]
     return [array.tobytes() for stage in stages for array in stage_arrays(stage, "").values()]
 
 
@@ -47,7 +47,7 @@ def trained():
 
 def test_two_dozen_objects_and_no_backgrounds_give_a_usable_model(trained):
     assert_finds_new_badges(Detector([trained]))
-    assert not trained.views[0].symmetric
+    assert not trained.cascade.views[0].symmetric
 
 
 def test_a_stopped_run_goes_on_to_the_same_model_on_any_threads(trained, tmp_path, monkeypatch):
@@ -110,7 +110,7 @@ def test_the_command_splits_shapes_into_views_and_reports(tmp_path):
     assert read_image(tmp_path / "mine.mistakes.jpg").size
     assert not (tmp_path / "mine.partial").exists()
     detector = Detector.load(tmp_path / "mine.npz")
-    assert len(detector.models[0].views) == 2
+    assert len(detector.models[0].cascade.views) == 2
     assert_finds_new_badges(detector, sizes, shape)
 
 
@@ -128,7 +128,7 @@ def test_objects_hundreds_of_pixels_wide_in_grey(tmp_path):
     sizes, shape = ((330, 330),), (600, 800)
     write_set(tmp_path, (badge_scene(seed, sizes, shape) for seed in range(14)))
     detector = train_detector(tmp_path, effort=0.05, channels="grey")
-    assert not detector.models[0].views[0].verifier.features[..., [0, 6]].any()
+    assert not detector.models[0].cascade.views[0].verifier.features[..., [0, 6]].any()
     assert_finds_new_badges(detector, sizes, shape)
 
 
@@ -153,7 +153,7 @@ def test_running_out_of_hard_negatives_is_said(monkeypatch):
     said = []
     model = train(SCENES, ["badge"], dataclasses.replace(QUICK, seed=1)).model
     assert any("Hard negatives ran out" in text for text in said)
-    assert len(model.views[0].verifier.cutoffs) == 128
+    assert len(model.cascade.views[0].verifier.cutoffs) == 128
 
 
 def test_too_little_data_says_what_is_missing(tmp_path):

@@ -10,9 +10,9 @@ from helpers import CLIP, FACES, PHOTO, badge, pasted, refused, run, texture, wr
 
 from detector.detector import Detections
 from detector.hiding.doubts import CERTAIN, Doubt, ranked_places, uncovered, worst_of
+from detector.hiding.findings import Findings, GradedDetections, Hints
 from detector.hiding.heads import backed_by_heads, heads_to_check
-from detector.hiding.search import Search
-from detector.hiding.suspects import Findings, Hints, Suspects
+from detector.hiding.search import HidingSearch
 from taylorboost.media.images import read_image
 from taylorboost.media.video import Clip, Frame
 from taylorboost.vision.boxes import area, as_boxes, centres, intersection, pixels_under
@@ -20,7 +20,7 @@ from taylorboost.vision.drawing import patches_over
 from taylorboost.vision.sheets import Selection
 from tracker.hiding.cover import Cover
 
-NOTHING = Suspects.of([])
+NOTHING = GradedDetections.of([])
 
 
 def is_blurred(original, copy, box):
@@ -39,7 +39,7 @@ def wandering_badge(count):
 def covered_shares(images, boxes, found_in):
     cover = Cover()
     for number, (image, box) in enumerate(zip(images, boxes)):
-        found = Suspects.one(box, is_sure=True) if number in found_in else NOTHING
+        found = GradedDetections.one(box, is_sure=True) if number in found_in else NOTHING
         cover.add(Frame(image, number, number / 30), Findings(found), as_boxes([]), as_boxes([]))
     covered = list(cover.release(0))
     shares = [
@@ -53,7 +53,7 @@ def test_faces_are_found_at_every_angle(faces, photo, degrees):
     side = int(np.hypot(*photo.shape[:2]))
     matrix = cv2.getRotationMatrix2D(np.divide(photo.shape[1::-1], 2), degrees, 1)
     matrix[:, 2] += (side - np.array(photo.shape[1::-1])) / 2
-    found = Search(faces).find(cv2.warpAffine(photo, matrix, (side, side))).to_hide
+    found = HidingSearch(faces).find(cv2.warpAffine(photo, matrix, (side, side))).to_hide
     for centre, size in zip(centres(FACES) @ matrix[:, :2].T + matrix[:, 2], FACES[:, 2]):
         assert np.abs(centres(found.boxes) - centre).max(axis=1).min() < 0.25 * size
 
@@ -129,7 +129,7 @@ def patched(image, boxes):
 )
 def test_asking_for_more_never_hides_less(faces, photo, option, values):
     image = cv2.GaussianBlur(cv2.resize(photo, None, fx=0.3, fy=0.3), (0, 0), 1)
-    searches = [Search(faces, **{option: value}) for value in values]
+    searches = [HidingSearch(faces, **{option: value}) for value in values]
     masks = [patched(image, search.find(image).to_hide.boxes) for search in searches]
     assert all((less <= more).all() for less, more in itertools.pairwise(masks))
     assert 0 < masks[0].sum() < masks[-1].sum()
@@ -145,7 +145,8 @@ def test_half_a_face_at_the_edge_is_hidden(faces, photo, edge):
             "below": (photo[: y + half], (x, y, width, half)),
         }[edge]
         assert (
-            patched(image, Search(faces).find(image).to_hide.boxes)[pixels_under(box)].mean() > 0.8
+            patched(image, HidingSearch(faces).find(image).to_hide.boxes)[pixels_under(box)].mean()
+            > 0.8
         )
 
 
@@ -170,7 +171,7 @@ def people(boxes, scores):
 
 
 def test_small_heads_are_hidden_and_so_is_a_near_miss_on_a_large_one():
-    faces = Suspects(as_boxes([(x, 10, 24, 24) for x in (38, 138, 238)]), np.full(3, -0.5))
+    faces = GradedDetections(as_boxes([(x, 10, 24, 24) for x in (38, 138, 238)]), np.full(3, -0.5))
     seen = people([(0, 0, 100, 300), (100, 0, 100, 300), (300, 0, 40, 100)], [0.9, 0.3, 0.9])
     backed = backed_by_heads(faces, seen)
     assert backed.boxes[backed.sureness >= 0].tolist() == [[38, 10, 24, 24], [312, 0, 16, 16]]
@@ -178,7 +179,7 @@ def test_small_heads_are_hidden_and_so_is_a_near_miss_on_a_large_one():
 
 def test_a_close_up_whose_face_is_hidden_is_not_doubtful():
     seen = people([(0, 0, 200, 300), (300, 0, 40, 100)], [0.9, 0.8])
-    hints = heads_to_check(Suspects.one((40, 60, 110, 110), is_sure=True), seen)
+    hints = heads_to_check(GradedDetections.one((40, 60, 110, 110), is_sure=True), seen)
     assert hints.boxes.tolist() == [[312, 0, 16, 16]]
 
 
@@ -220,7 +221,7 @@ def test_a_lost_face_is_hidden_where_it_shows_and_its_frames_are_listed(tmp_path
 def test_an_interrupted_video_gets_its_review(tmp_path, monkeypatch):
     clip = write_clip(tmp_path / "a.mp4", wandering_badge(9)[0])
     answers = [Findings(NOTHING)] * 5 + [KeyboardInterrupt]
-    monkeypatch.setattr(Search, "find", mock.Mock(side_effect=answers))
+    monkeypatch.setattr(HidingSearch, "find", mock.Mock(side_effect=answers))
     assert run("detect", clip, "--blur", tmp_path / "b.mp4", "--threads", 1).status == 130
     assert len(list(Clip(tmp_path / "b.mp4"))) == 5
     assert read_image(tmp_path / "b.mp4.review.jpg").std() > 10

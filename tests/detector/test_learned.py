@@ -9,7 +9,7 @@ import pytest
 from helpers import FACES, PHOTO, best_overlaps
 
 from detector import Detector
-from detector.hiding.search import Search
+from detector.hiding.search import HidingSearch
 from detector.inference.learned import maps as pyramids
 from detector.inference.learned import windows
 from detector.inference.learned.cascade import Verifier
@@ -173,7 +173,7 @@ def test_hiding_shares_that_pass_too(monkeypatch):
 
     def scans(names):
         passes.clear()
-        Search(Detector.load(names, threads=1)).find(np.zeros((120, 160, 3), np.uint8))
+        HidingSearch(Detector.load(names, threads=1)).find(np.zeros((120, 160, 3), np.uint8))
         return sum(passes)
 
     monkeypatch.setattr(runtime, "run", counted)
@@ -189,7 +189,7 @@ def test_the_boosted_verifier_gives_the_score():
             line_weight * slopes, dataclasses.replace(trees, leaves=tree_weight * trees.leaves)
         )
         changed = dataclasses.replace(
-            model, learned=dataclasses.replace(model.learned, verifier=verifier)
+            model, cascade=dataclasses.replace(model.learned, verifier=verifier)
         )
         return set(Detector([changed]).detect(STREET, threshold=0).scores)
 

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from helpers import texture
 
-from detector.annotations.scenes import Scene
+from detector.annotations.scenes import EVERY_CLASS, Scene
 from detector.inference.learned.crops import CONTEXT, EDGE_UNIT
 from detector.inference.learned.maps import EDGES, FIRST_CLASS
 from detector.training import groups
 from detector.training.augment import Variation
 from detector.training.learned import choices, losses
-from detector.training.learned.mosaics import View, mosaic, pieces
-from detector.training.learned.photos import EVERY_CLASS, Labels, Photo, keep_scenes
+from detector.training.learned.mosaics import Placement, mosaic, pieces
+from detector.training.learned.photos import Labels, Photo, keep_scenes
 from detector.training.learned.sources import CropSource
 from detector.training.learned.split import split_photos
 from detector.training.settings import Settings
@@ -45,7 +45,7 @@ def brightest_box(image):
 @pytest.mark.parametrize("tilt", [0, 90])
 def test_boxes_follow_their_objects_into_a_mosaic(zoom, tilt):
     photo = square_photo()
-    view = View(photo, zoom, photo.labels.boxes[0], tilt)
+    view = Placement(photo, zoom, photo.labels.boxes[0], tilt)
     for rng in map(np.random.default_rng, range(5)):
         image, labels = mosaic([(0, 0, 200, 180)], lambda *_: view, PLAIN, rng)
         assert labels.boxes[0] == pytest.approx(brightest_box(image), abs=1.6)

@@ -145,6 +145,6 @@ def test_the_report_tells_a_want_of_labels_from_a_want_of_time():
         "rare": figures(1.0, 1.0, objects=3),
         "done": figures(0.99, 0.97),
     }
-    model = Model(tuple(classes), (), 0.5, 10, notes={"classes": classes})
+    model = Model(tuple(classes), None, 0.5, 10, notes={"classes": classes})
     assert report.wanting_labels(model) == ["learned by heart", "rare"]
     assert report.wanting_time(model) == ["not yet learned"]

@@ -10,8 +10,8 @@ import pytest
 from helpers import PHOTO, refused, run, texture, write_clip
 
 from detector.hiding.corrections import HIDE, Correction, add_corrections, read_corrections
-from detector.hiding.search import Search
-from detector.hiding.suspects import Findings, Hints, Suspects
+from detector.hiding.findings import Findings, GradedDetections, Hints
+from detector.hiding.search import HidingSearch
 from taylorboost.media.images import read_image, write_image
 from taylorboost.media.video import Clip
 from taylorboost.vision.boxes import as_boxes
@@ -107,9 +107,9 @@ def test_an_album_gets_sheets_beside_its_folder_with_the_worst_photo_first(monke
     Path("album/trip/c.mp4").rename("c.mp4")
     head = Hints("head", as_boxes((9, 9, 30, 30)), np.ones(1))
     monkeypatch.setattr(
-        Search,
+        HidingSearch,
         "find",
-        lambda _, image: Findings(Suspects.of([]), [head] if len(image) == 50 else []),
+        lambda _, image: Findings(GradedDetections.of([]), [head] if len(image) == 50 else []),
     )
     ran = run("detect", "album", "--blur", "new/pub", "-o", "faces.json")
     assert "new/pub.review" in ran.err

@@ -7,7 +7,7 @@ from helpers import badge, pasted, refused, run, texture
 from scipy.spatial.distance import cdist
 
 from recognizer import Recognizer, descriptors, training
-from recognizer.boosters import Task, boost
+from recognizer.boosters import BoostingProblem, boost
 from recognizer.regions import REACH, blobs, hessian_affine
 from recognizer.vocabulary import from_examples
 from taylorboost.media.images import read_image, write_image
@@ -174,7 +174,7 @@ def test_bad_folders_get_a_clear_message(folders, tmp_path):
 @pytest.mark.parametrize("booster", ["adaboost", "quadboost"])
 def test_the_larger_class_has_no_head_start(booster):
     labels = np.repeat([1, -1], [10, 90])
-    task = Task(np.ones((100, 3), np.float32), labels, [np.arange(3)], 0)
+    task = BoostingProblem(np.ones((100, 3), np.float32), labels, [np.arange(3)], 0)
     for vote in boost(booster, task).values():
         assert vote.scores(task.distances) == pytest.approx(0, abs=0.05)
 

@@ -286,7 +286,7 @@ def test_a_fixed_camera_is_scanned_where_it_changes_and_who_stands_still_is_kept
 
 def test_a_scanned_region_gives_the_boxes_of_the_whole_frame(photo):
     detector, empty = Detector.load(), np.full((720, 1280, 3), 120, np.uint8)
-    scanner = Scanner(24, detector.models[0].grain(24))
+    scanner = Scanner(24, detector.models[0].cascade.grain(24))
     scanner.scan(detector.detect, empty, Thumbnail.of(empty), as_boxes([]))
     errors = []
     for x in range(400, 470, 13):

@@ -149,13 +149,13 @@ def test_a_stopped_count_goes_on_and_gives_the_same_rows(monkeypatch, stop, suff
 def test_a_checkpoint_serves_only_its_own_command_and_runs_no_code(monkeypatch):
     monkeypatch.setattr(checkpoint, "_LEAST_PAUSE", 0)
     path, state = Path("a.partial"), [collections.deque([np.float32(2)]), 3]
-    checkpoint.Checkpoint(path, "key", {}).offer(state)
-    assert checkpoint.Checkpoint(path, "key", {}).read() == state
-    assert checkpoint.Checkpoint(path, "other", {}).read() is None
+    checkpoint.SurveyCheckpoint(path, "key", {}).offer(state)
+    assert checkpoint.SurveyCheckpoint(path, "key", {}).read() == state
+    assert checkpoint.SurveyCheckpoint(path, "other", {}).read() is None
     heading = path.read_bytes().partition(b"\n")[0]
     for content in (b"cut sho", zlib.compress(pickle.dumps(Path("any other class")))):
         path.write_bytes(heading + b"\n" + content)
-        assert checkpoint.Checkpoint(path, "key", {}).read() is None
+        assert checkpoint.SurveyCheckpoint(path, "key", {}).read() is None
 
 
 def test_the_peak_hour_may_begin_at_any_quarter():

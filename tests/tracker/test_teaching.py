@@ -13,10 +13,10 @@ from taylorboost.media.images import read_image
 from taylorboost.media.video import Frame
 from tracker import Track, Tracks
 from tracker.teaching import labels
+from tracker.teaching.frames import TaughtFrame
 from tracker.teaching.job import EFFORT
-from tracker.teaching.lesson import Example
 from tracker.teaching.lookalikes import with_lookalikes
-from tracker.view.learner import Learner
+from tracker.view.learner import LiveTeacher
 
 
 def test_one_box_teaches_a_model_and_corrected_labels_are_kept(tmp_path):
@@ -53,7 +53,9 @@ def test_a_look_alike_without_a_box_is_ignored(tmp_path):
     twin = (165, 110, 42, 42)
     scene = pasted(texture(160, 220, grain=14) // 2 + 50, badge(), twin)
     boxes = np.array([[[20.0 + 6 * n, 30 + n, 40, 40]] for n in range(12)])
-    frames = [Example(str(n), pasted(scene, badge(), box[0]), box) for n, box in enumerate(boxes)]
+    frames = [
+        TaughtFrame(str(n), pasted(scene, badge(), box[0]), box) for n, box in enumerate(boxes)
+    ]
     marked = with_lookalikes(frames, {"effort": EFFORT, "threads": 1})
     labels.write_set(tmp_path, marked, "badge")
     scenes = read_dataset(tmp_path).scenes
@@ -64,7 +66,7 @@ def test_a_look_alike_without_a_box_is_ignored(tmp_path):
 
 
 def examples(*names):
-    return [Example(f"frames/{name}", badge(), np.array([[4.0, 4, 40, 40]])) for name in names]
+    return [TaughtFrame(f"frames/{name}", badge(), np.array([[4.0, 4, 40, 40]])) for name in names]
 
 
 def frames_in(folder):
@@ -83,7 +85,7 @@ def killed(*arguments, **options):
     if any(pathlib.Path({str(tmp_path)!r}).glob(".a.labels.*/")):
         os._exit(9)
 labels.{step} = killed
-example = labels.Example("frames/second", numpy.zeros((9, 9, 3), "uint8"), numpy.ones((1, 4)))
+example = labels.TaughtFrame("frames/second", numpy.zeros((9, 9, 3), "uint8"), numpy.ones((1, 4)))
 labels.write_labels(pathlib.Path({str(folder)!r}), [example], "a")
 """
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=False).returncode == 9
@@ -123,7 +125,7 @@ def test_the_live_view_teaches_the_sure_frames_since_the_drag(tmp_path, monkeypa
     monkeypatch.setattr(
         "tracker.teaching.job.learn", lambda examples, *_, **__: taught.extend(examples)
     )
-    learner = Learner(threads=1)
+    learner = LiveTeacher(threads=1)
     learner.learn(tmp_path / "a.npz")
     assert "DRAG" in learner.state
     learner.restart(dragged=1)

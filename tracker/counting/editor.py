@@ -24,7 +24,7 @@ _BACKSPACE = ("\b", "\x7f")
 _ESCAPE = "\x1b"
 
 
-class Editor:
+class LayoutEditor:
     def __init__(self, window: Display, image: Image) -> None:
         self._window, self._image = window, image
         self._near = max(image.shape[:2]) / 64  # as far as a click may slip

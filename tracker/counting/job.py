@@ -19,12 +19,12 @@ from taylorboost.media.video import Clip, Frame
 from taylorboost.storage.files import fingerprint, resolved
 from taylorboost.storage.interrupts import uninterrupted
 from tracker.counting.drawing import draw_counts, with_grid
-from tracker.counting.editor import Editor
+from tracker.counting.editor import LayoutEditor
 from tracker.counting.layout import Layout
 from tracker.counting.outputs import Rows, Summaries
 from tracker.counting.report import summary
-from tracker.counting.request import Request
-from tracker.counting.survey.checkpoint import Checkpoint
+from tracker.counting.request import CountRequest
+from tracker.counting.survey.checkpoint import SurveyCheckpoint
 from tracker.counting.survey.clock import Clock
 from tracker.counting.survey.diagnosis import SizeSamples, what_was_seen
 from tracker.counting.survey.totals import count_intervals
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 CHECKPOINT_FRAMES = 300  # between the places from which a stopped run can go on
 
 
-def count(request: Request, options: TrackingOptions, layout: Layout, style: str) -> None:
+def count(request: CountRequest, options: TrackingOptions, layout: Layout, style: str) -> None:
     """Count in a recording, stream or camera. An empty layout is drawn with the mouse."""
     detector = options.load(request.threads)
     clip = request.open_clip(detector.threads, options.rate)
@@ -70,7 +70,7 @@ def count(request: Request, options: TrackingOptions, layout: Layout, style: str
 class _Count:
     def __init__(
         self,
-        request: Request,
+        request: CountRequest,
         options: TrackingOptions,
         detector: Detector,
         clip: Clip,
@@ -79,7 +79,7 @@ class _Count:
         self._request, self._options, self._detector, self._clip = request, options, detector, clip
         tracker = options.tracker(detector)
         self.tally, self._samples = Tally(tracker, layout, float(clip.rate)), SizeSamples()
-        self._checkpoint: Checkpoint | None = None
+        self._checkpoint: SurveyCheckpoint | None = None
         self._frames_done = 0
         self._failure: BaseException | None = None
         """What has ended the frames early. The counts until then are still given."""
@@ -90,7 +90,7 @@ class _Count:
             program = importlib.metadata.version("taylorboost"), tracker.parameters
             key = fingerprint(states, layout, options, program, *options.model_files)
             shared = {"detector": detector, "loss": tracker.linker.method[0]}
-            self._checkpoint = Checkpoint(request.checkpoint, key, shared)
+            self._checkpoint = SurveyCheckpoint(request.checkpoint, key, shared)
 
     def resume(self) -> bool:
         """Take up the state of a run that was stopped, if there is one."""
@@ -181,7 +181,7 @@ class _Count:
         self.tally.offline.warn_if_unlinked()
 
 
-def _check_times(request: Request, clip: Clip, clock: Clock) -> None:
+def _check_times(request: CountRequest, clip: Clip, clock: Clock) -> None:
     """Say where the times come from, and refuse early what has too many intervals."""
     if clip.is_rate_assumed and not clip.is_live:
         log.warning(
@@ -208,7 +208,7 @@ def _check_times(request: Request, clip: Clip, clock: Clock) -> None:
 
 def _drawn(image: Image) -> Layout:
     with contextlib.closing(Display("TaylorBoost: lines and zones")) as window:
-        layout = Editor(window, image).run()
+        layout = LayoutEditor(window, image).run()
     for option, shapes in (("--line", layout.lines), ("--zone", layout.zones)):
         for name, points in shapes.items():
             numbers = ",".join(f"{value:g}" for point in points for value in point)

@@ -16,6 +16,7 @@ from taylorboost.storage.files import PathLike
 Points = tuple[tuple[float, float], ...]
 MOST_POINTS = 10_000  # of a zone
 _MOST_BYTES = 1 << 20  # of a layout file
+LAYOUT_OPTIONS = ("layout", "line", "zone")  # that `add_layout` adds
 
 
 class Layout(NamedTuple):

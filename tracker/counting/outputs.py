@@ -20,8 +20,15 @@ from taylorboost.storage.records import Record, write_lines
 from taylorboost.vision.drawing import hide
 from tracker.counting.counter import Event
 from tracker.counting.drawing import draw_counts
-from tracker.counting.report import EVENT_COLUMNS, OCCUPANCY, Table, record_of, rows_to, run_name
-from tracker.counting.request import Request
+from tracker.counting.report import (
+    EVENT_COLUMNS,
+    OCCUPANCY,
+    ReportTable,
+    record_of,
+    rows_to,
+    run_name,
+)
+from tracker.counting.request import CountRequest
 from tracker.counting.survey.clock import Clock
 from tracker.counting.survey.totals import Survey, Totals
 from tracker.counting.tally import Occupancy, Step, Tally
@@ -36,12 +43,17 @@ class Rows:
     """The outputs that grow as the count runs. They are open until `stack` closes."""
 
     def __init__(
-        self, request: Request, clip: Clip, clock: Clock, style: str, stack: contextlib.ExitStack
+        self,
+        request: CountRequest,
+        clip: Clip,
+        clock: Clock,
+        style: str,
+        stack: contextlib.ExitStack,
     ) -> None:
         self._clip, self._clock = clip, clock
         self._run = {"run": run_name(clip.feed)} if clip.feed else {}
         self._bookmark = request.bookmark if clip.feed and clip.feed.repeats_past else None
-        events = rows_to(request.output, Table(style, EVENT_COLUMNS), clip.is_live)
+        events = rows_to(request.output, ReportTable(style, EVENT_COLUMNS), clip.is_live)
         self._write_event = stack.enter_context(events)
         self._write_occupancy: Callable[[Record], None] = lambda _: None
         if request.occupancy:
@@ -98,7 +110,7 @@ class Summaries:
     """The totals and the page. A live run renews its totals after each interval."""
 
     def __init__(
-        self, request: Request, clip: Clip, clock: Clock, labels: Sequence[str], first: Image
+        self, request: CountRequest, clip: Clip, clock: Clock, labels: Sequence[str], first: Image
     ) -> None:
         self._request, self._clip, self._clock, self._labels = request, clip, clock, labels
         self._first, self._intervals = first, 0

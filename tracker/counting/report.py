@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _TEXT_HEADING = "  frame      time  event  name         object           direction or length"
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     style: str
     """"text", "json" or "csv"."""
     columns: Sequence[str]
@@ -33,7 +33,7 @@ class Table(NamedTuple):
 
 
 EVENT_COLUMNS = (*Event._fields, "clock")
-OCCUPANCY = Table("csv", (*Occupancy._fields, "clock"))
+OCCUPANCY = ReportTable("csv", (*Occupancy._fields, "clock"))
 
 
 def run_name(feed: Feed) -> str:
@@ -57,7 +57,7 @@ def record_of(row: Event | Occupancy) -> Record:
 
 @contextlib.contextmanager
 def rows_to(
-    path: PathLike | None, table: Table, is_live: bool
+    path: PathLike | None, table: ReportTable, is_live: bool
 ) -> Iterator[Callable[[Record], None]]:
     """Gives `write(record)`, to a file or to standard output.
 

@@ -24,7 +24,7 @@ USUAL_INTERVAL = 15 * MINUTE
 
 
 @dataclass(frozen=True)
-class Request:
+class CountRequest:
     """What the command was asked for, under the names of its options."""
 
     sources: Sequence[str]
@@ -100,7 +100,7 @@ class Request:
             )
         return given_clock(self.start, clock.at(0).date()) if self.start else clock
 
-    def with_outputs(self, clip: Clip, options: TrackingOptions) -> Request:
+    def with_outputs(self, clip: Clip, options: TrackingOptions) -> CountRequest:
         """With each file as a checked `Output`, except live rows, which replace nothing."""
         command = Command("live count" if clip.is_live else "count", self.overwrite)
         request = replace(

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from detector.hiding.findings import SUREST, Findings, Hints
 from detector.hiding.patches import Patched, are_of
-from detector.hiding.suspects import SUREST, Findings, Hints
 from taylorboost.media.decoding import Frame
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Box, Boxes, area, around, as_boxes, centres, intersection, iou
@@ -23,8 +23,8 @@ from taylorboost.vision.drawing import patches_over
 from taylorboost.vision.poses import boxes_of
 from tracker.hiding.extension import Extension
 from tracker.hiding.parameters import TRACKING, HidingParameters
+from tracker.multiple.linking.camera import CameraPose
 from tracker.multiple.linking.tracklet import Tracklet
-from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.offline import Delay, OfflineTracker
 from tracker.multiple.tracker import MultiTracker
 from tracker.multiple.tracks import Moment
@@ -53,7 +53,7 @@ class _Held:
     """From the frame's pixels to those."""
     seconds: float
     """That its distance from the frame before counts for."""
-    viewpoint: Viewpoint
+    camera_pose: CameraPose
     findings: Findings
     kept: Boxes
     """These two are in the frame's pixels."""
@@ -114,7 +114,7 @@ class Cover:
             image=image,
             zoom=zoom,
             seconds=seconds,
-            viewpoint=self._associator.viewpoint,
+            camera_pose=self._associator.camera_pose,
             findings=findings,
             kept=kept,
             sure=boxes[found.sureness >= 1],
@@ -181,14 +181,14 @@ class Cover:
                 if last is None or self._count - last > _SHORTEST_GAP:
                     first = 0 if last is None else last + 1
                     self._tails.append(
-                        _Tail(each, now.viewpoint.in_frame(pose), self._count, first)
+                        _Tail(each, now.camera_pose.in_frame(pose), self._count, first)
                     )
                 if each.last.score >= _score_of(1.0):
                     self._heads.pop(each, None)
                 self._last_detected[each] = self._count
             elif each.misses == 1 and each not in self._heads and (reach := self._reach(each)):
                 before = self._held[-1]
-                box = before.viewpoint.in_frame(boxes_of(each.state.pose))
+                box = before.camera_pose.in_frame(boxes_of(each.state.pose))
                 has_tracker = len(self._heads) < p.most_trackers
                 self._heads[each] = Extension(before.image, box, has_tracker), reach
         self._last_detected = {each: self._last_detected[each] for each in tracklets}
@@ -269,7 +269,7 @@ class Cover:
             if (seconds := seconds + later.seconds) > p.weak_reach:
                 break
             for source, target in ((earlier, now), (now, earlier)):
-                boxes = target.viewpoint.in_frame(source.viewpoint.in_scene(source.weak))
+                boxes = target.camera_pose.in_frame(source.camera_pose.in_scene(source.weak))
                 own = np.vstack([target.sure, target.weak])
                 is_new = iou(boxes[:, None], own).max(axis=1, initial=0) < _SAME_OBJECT
                 sides = boxes[is_new, 2:] * (1 + p.growth * seconds)

@@ -9,8 +9,8 @@ import numpy as np
 
 from detector.detector import Detector
 from detector.hiding.doubts import CERTAIN, Doubt
-from detector.hiding.search import Search
-from detector.hiding.suspects import Findings, Suspects
+from detector.hiding.findings import Findings, GradedDetections
+from detector.hiding.search import HidingSearch
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import area, intersection
 from tracker.keyframes.paths import Point
@@ -28,8 +28,8 @@ class FollowedObjects:
         """By name. An object is taken to have one until its keyframes have shown none."""
 
     @functools.cached_property
-    def _search(self) -> Search:
-        return Search(Detector.load("face", self._threads))
+    def _search(self) -> HidingSearch:
+        return HidingSearch(Detector.load("face", self._threads))
 
     def to_hide(
         self, image: Image, points: Sequence[Point], pixel_aspect: float
@@ -40,11 +40,13 @@ class FollowedObjects:
                 sure = faces().boxes[faces().sureness >= 1]
                 within = intersection(sure, np.array(point.box)) / area(sure)
                 self._has_face[point.name] = bool((within > _WITHIN).any())
-        parts = [Suspects.one(point.box, is_sure=point.ok) for point in points]
+        parts = [GradedDetections.one(point.box, is_sure=point.ok) for point in points]
         if any(self._has_face.get(point.name, True) and not point.ok for point in points):
             # As weak detections they are not followed far into frames where the object is back.
-            parts.append(Suspects(faces().boxes, np.zeros(len(faces().boxes))))
-        return Findings(Suspects.of(parts)), max(filter(None, map(_doubt_of, points)), default=None)
+            parts.append(GradedDetections(faces().boxes, np.zeros(len(faces().boxes))))
+        return Findings(GradedDetections.of(parts)), max(
+            filter(None, map(_doubt_of, points)), default=None
+        )
 
 
 def _doubt_of(point: Point) -> Doubt | None:

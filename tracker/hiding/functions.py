@@ -14,7 +14,7 @@ from detector.hiding.patches import patched_photo
 from taylorboost.compute.threads import thread_count
 from taylorboost.jobs.cli import PlacedBox
 from taylorboost.jobs.inputs import Takes
-from taylorboost.jobs.plan import Request, make_plan
+from taylorboost.jobs.plan import BatchRequest, make_plan
 from taylorboost.media.images import Image, as_image, read_pages
 from taylorboost.media.video import Clip
 from taylorboost.storage.files import PathLike
@@ -81,7 +81,7 @@ def blur_file(
         For each frame, `{"frame": number, "patches": boxes, "kept": boxes}`.
     """
     options = _options(model, label, hide, keep, min_size, threshold)
-    request = Request([os.fspath(source)], blur=os.fspath(copy), overwrite=overwrite)
+    request = BatchRequest([os.fspath(source)], blur=os.fspath(copy), overwrite=overwrite)
     plan = make_plan("detect", request, Takes.PICTURES_AND_VIDEOS, options.model_files)
     if not plan.is_single:
         raise ValueError(f"{source}: give one photo or video")

@@ -22,7 +22,7 @@ from taylorboost.media.images import Image
 from taylorboost.media.seeking import SeekableClip
 from taylorboost.vision.boxes import Boxes, around, as_boxes, centres, intersection, iou
 from tracker.hiding.parameters import HidingParameters
-from tracker.multiple.linking.appearance import Classifier, Crops, crops_of
+from tracker.multiple.linking.appearance import Crops, RivalClassifier, crops_of
 from tracker.multiple.tracks import Moment, Track
 from tracker.single.tracker import Tracker
 
@@ -97,7 +97,7 @@ class _Watch:
         )
         self._rivals: set[int] = set()
         """The tracks that have touched it since it was last recognised."""
-        self._classifiers: list[Classifier] = []
+        self._classifiers: list[RivalClassifier] = []
         self._recognised_frames = 0
         self.has_given_up = False
         self._start(frame, own)
@@ -139,7 +139,7 @@ class _Watch:
                 self.has_given_up = True
                 return
             crops = list(self._crops[own.id]), list(self._crops[rival])
-            self._classifiers.append(Classifier(*crops, choose("laplace", None)))
+            self._classifiers.append(RivalClassifier(*crops, choose("laplace", None)))
             self._rivals.add(rival)
 
     def _is_recognised(self, frame: Frame, own: Track, tracks: Sequence[Track]) -> bool:

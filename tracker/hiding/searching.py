@@ -9,8 +9,8 @@ import numpy as np
 
 from detector.batch.options import DetectionOptions
 from detector.detector import Detector
-from detector.hiding.search import Search
-from detector.hiding.suspects import SUREST, Findings, Suspects
+from detector.hiding.findings import SUREST, Findings, GradedDetections
+from detector.hiding.search import HidingSearch
 from taylorboost.media.images import Image
 
 Finder = Detector | Callable[[Image], Any]
@@ -29,10 +29,12 @@ class OwnSearch(NamedTuple):
         from tracker.multiple.tracks import as_detections
 
         found = as_detections(self.function(image))
-        return Findings(Suspects(found.boxes, np.minimum(found.scores / self.threshold, SUREST)))
+        return Findings(
+            GradedDetections(found.boxes, np.minimum(found.scores / self.threshold, SUREST))
+        )
 
 
-def search_with(finder: Finder, options: DetectionOptions) -> Search | OwnSearch:
+def search_with(finder: Finder, options: DetectionOptions) -> HidingSearch | OwnSearch:
     if isinstance(finder, Detector):
         return options.search(finder)
     return OwnSearch(finder, options.threshold or _SURE_SCORE)

@@ -11,9 +11,9 @@ from typing import IO
 
 from detector.hiding.corrections import Corrections
 from detector.hiding.doubts import Doubt
+from detector.hiding.findings import Findings
 from detector.hiding.patches import Patched
 from detector.hiding.review import ClipReview
-from detector.hiding.suspects import Findings
 from taylorboost.jobs.companions import Hiding
 from taylorboost.media.images import Image
 from taylorboost.media.playback import LateOutput, late_output

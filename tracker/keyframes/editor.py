@@ -29,7 +29,7 @@ _LEAST_DRAG = 3  # pixels each way; less is a click
 _PAUSED_WAIT = 0.03  # seconds between two drawings of a paused frame
 
 
-class Editor:
+class KeyframeEditor:
     """`follow` gives each frame's points for some keyframes. `save` is told of every change."""
 
     def __init__(

@@ -56,7 +56,7 @@ Followed = Iterator[tuple[Frame, list[Point]]]
 
 
 @dataclass(frozen=True)
-class Request:
+class TrackRequest:
     """What the command was asked for, under the names of its options."""
 
     clip: str
@@ -81,12 +81,12 @@ class Request:
             raise ValueError(f"{self.plot}: give the plot a suffix such as .png, .svg or .pdf")
 
 
-def track(request: Request, style: str) -> None:
+def track(request: TrackRequest, style: str) -> None:
     _Job(request).run(style)
 
 
 class _Job:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: TrackRequest) -> None:
         self._request = request
         self._new_tracker = functools.partial(
             Tracker, request.loss, request.order, threads=request.threads
@@ -219,13 +219,13 @@ class _Job:
             yield seekable[index], points
 
     def _edited(self, frames: SeekableClip) -> Iterator[list[Point]]:
-        from tracker.keyframes.editor import Editor
+        from tracker.keyframes.editor import KeyframeEditor
 
         keyframes = self._keyframes or next(filter(None, map(self._own_keyframes, frames)), [])
         if not keyframes:
             raise ValueError(NO_BOX)
         paths = functools.partial(follow, frames, new_tracker=self._new_tracker)
-        return Editor(Display(), frames, keyframes, paths, self._save).run()
+        return KeyframeEditor(Display(), frames, keyframes, paths, self._save).run()
 
     def _own_keyframes(self, frame: Frame) -> list[Keyframe]:
         """Where the user gave none: from the truth, which may have none in this frame."""

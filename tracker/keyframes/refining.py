@@ -35,7 +35,7 @@ def _moved(boxes: Boxes, changes: Floats) -> Boxes:
 def corrections(octaves: Octaves, boxes: Boxes) -> Floats:
     """The changes that the network asks for, in the form that `_moved` takes."""
     cascade = shipped_model(BASE).learned
-    assert cascade is not None and cascade.crop_network is not None
+    assert cascade.crop_network is not None
     changes = poses_of(cascade.crop_network.judge(octaves, boxes, threads=1)[0]) - poses_of(boxes)
     changes[CENTRE] /= boxes[SIDES]
     return changes

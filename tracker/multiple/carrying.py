@@ -14,8 +14,8 @@ from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, around, centres, iou
 from taylorboost.vision.poses import boxes_of, poses_of
 from tracker.multiple.linking.associator import Associator
+from tracker.multiple.linking.camera import CameraPose
 from tracker.multiple.linking.tracklet import Observation, Tracklet
-from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.parameters import Parameters
 from tracker.single.tracker import Tracker
 
@@ -23,7 +23,7 @@ _MOST_TRACKERS = 32  # bounds the time of a frame, however many objects are miss
 _KNOWN_SPEED = 3  # observations, before which an object may be anywhere in the tracker's window
 
 
-class Found(NamedTuple):
+class CarriedBox(NamedTuple):
     box: Boxes
     confidence: float
 
@@ -34,7 +34,7 @@ class Carrier:
     def __init__(self, parameters: Parameters, threads: int) -> None:
         self._parameters, self._threads = parameters, threads
         self.trackers: dict[Tracklet, Tracker] = {}
-        self._recent = deque[tuple[Image, Viewpoint, float]](maxlen=2)
+        self._recent = deque[tuple[Image, CameraPose, float]](maxlen=2)
         """The last frames with detections, and their times."""
         self._has_carried = False
         """Whether frames without detections have come since the last of them."""
@@ -45,7 +45,7 @@ class Carrier:
         rows = [row for row, each in enumerate(associator.tracklets) if not each.misses]
         found, observations = self._find(image, associator, rows, method, p.carry_confidence), []
         for row, (box, confidence) in found.items():
-            pose = poses_of(associator.viewpoint.in_scene(box))
+            pose = poses_of(associator.camera_pose.in_scene(box))
             noise = associator.motion.noise(pose) * p.carry_noise**2
             is_at_border = associator.tracklets[row].last.is_at_border
             observations.append(
@@ -55,7 +55,7 @@ class Carrier:
 
     def find_missed(
         self, image: Image, associator: Associator, method: tuple[Loss, str]
-    ) -> dict[int, Found]:
+    ) -> dict[int, CarriedBox]:
         """The objects that the detector has missed in plain view, by their tracklets' indices.
 
         They correct no motion, since a tracker tends to stay on whatever comes to hide its object.
@@ -75,13 +75,13 @@ class Carrier:
         rows: list[int],
         method: tuple[Loss, str],
         least_confidence: float,
-    ) -> dict[int, Found]:
+    ) -> dict[int, CarriedBox]:
         if not rows:
             return {}
         tracklets, expected = associator.tracklets, associator.boxes
         rows = sorted(rows, key=lambda row: tracklets[row] not in self.trackers)[:_MOST_TRACKERS]
 
-        def find(row: int) -> Found | None:
+        def find(row: int) -> CarriedBox | None:
             if not (tracker := self._tracker_of(tracklets[row], method)):
                 return None
             box = np.array(tracker.peek(image, tuple(expected[row].tolist())))
@@ -89,7 +89,7 @@ class Carrier:
             is_new = len(tracklets[row].observations) < _KNOWN_SPEED
             if tracker.confidence < least_confidence or not (is_near or is_new):
                 return None
-            return Found(around(centres(box), expected[row, 2:]), tracker.confidence)
+            return CarriedBox(around(centres(box), expected[row, 2:]), tracker.confidence)
 
         return {row: each for row, each in zip(rows, run_all(find, rows, self._threads)) if each}
 
@@ -107,13 +107,13 @@ class Carrier:
                 tracker.confirm(box)
         self._has_carried = False
         # A copy, because the caller may draw on its frame.
-        self._recent.append((image.copy(), associator.viewpoint, associator.time))
+        self._recent.append((image.copy(), associator.camera_pose, associator.time))
 
     def _tracker_of(self, tracklet: Tracklet, method: tuple[Loss, str]) -> Tracker | None:
-        for image, viewpoint, time in self._recent:
+        for image, camera_pose, time in self._recent:
             if tracklet not in self.trackers and tracklet.last.time == time:
                 with contextlib.suppress(ValueError):  # the box lies outside the frame
                     tracker = Tracker(*method, threads=1)
-                    tracker.init(image, viewpoint.in_frame(boxes_of(tracklet.state.pose)))
+                    tracker.init(image, camera_pose.in_frame(boxes_of(tracklet.state.pose)))
                     self.trackers[tracklet] = tracker
         return self.trackers.get(tracklet)

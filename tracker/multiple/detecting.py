@@ -64,7 +64,7 @@ class DetectionSource:
         else:
             if not self._scanner:
                 sizes = [least for least, _ in detector.size_ranges(self.min_size, self.max_size)]
-                grain = detector.models[np.argmin(sizes)].grain(min(sizes))
+                grain = detector.models[np.argmin(sizes)].cascade.grain(min(sizes))
                 self._scanner = Scanner(min(sizes), grain)
             found = self._scanner.scan(detect, image, thumbnail, expected)
         return found, thresholds[found.class_id]

@@ -17,8 +17,8 @@ import numpy as np
 from taylorboost.media.video import Clip, Frame
 from taylorboost.storage.files import PathLike
 from taylorboost.vision.poses import CENTRE, Floats, boxes_of, sizes_of
+from tracker.multiple.linking.camera import CameraPose
 from tracker.multiple.linking.tracklet import Tracklet
-from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.parameters import Parameters
 from tracker.multiple.tracker import MultiTracker
 from tracker.multiple.tracks import Moment, Track, Tracks
@@ -48,7 +48,7 @@ class Delay(NamedTuple):
 class OpenFrame(NamedTuple):
     number: int
     time: float
-    viewpoint: Viewpoint
+    camera_pose: CameraPose
     added: list[Track]
 
 
@@ -69,7 +69,9 @@ class OfflineTracker:
         pixel_aspect = clip.pixel_aspect if clip else 1.0
         delay = self._delay or (Delay.of(clip) if clip else Delay())
         added = tracker.observe(frame.image, detections, frame.time, pixel_aspect)
-        self._open.append(OpenFrame(frame.number, frame.time, tracker.associator.viewpoint, added))
+        self._open.append(
+            OpenFrame(frame.number, frame.time, tracker.associator.camera_pose, added)
+        )
         self._frames += 1
         seconds = min(p.longest_gap + p.look_ahead, delay.seconds)
         if len(self._open) > delay.frames:
@@ -116,7 +118,7 @@ class OfflineTracker:
             if each.observations[0].time <= frame.time <= _end_of(each) and each.evidence >= needed:
                 each.id = each.id or tracker.new_id()
                 each.reported_class = each.reported_class or each.object_class
-                box = frame.viewpoint.in_frame(
+                box = frame.camera_pose.in_frame(
                     boxes_of(_smoothed(each, frame.time, tracker.parameters))
                 )
                 nearest = each.observations[
@@ -128,7 +130,7 @@ class OfflineTracker:
                     Track(each.id, tuple(box.tolist()), nearest.score, label, is_detected, class_id)
                 )
         tracker.linker.forget(before=frame.time)
-        size = tuple(frame.viewpoint.size.tolist())
+        size = tuple(frame.camera_pose.size.tolist())
         return Moment(frame.number, frame.time, size, Tracks(tracks + frame.added))
 
 

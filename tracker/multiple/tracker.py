@@ -19,8 +19,8 @@ from taylorboost.vision.poses import CENTRE, sizes_of
 from tracker.multiple.carrying import Carrier
 from tracker.multiple.detecting import DetectionSource
 from tracker.multiple.linking.associator import USUAL_FRAME_SECONDS, Associator
+from tracker.multiple.linking.camera import CameraPose
 from tracker.multiple.linking.linker import Linker
-from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.parameters import Parameters
 from tracker.multiple.tracks import ADDED_CLASS, Track, Tracks
 from tracker.single.tracker import Tracker
@@ -127,7 +127,7 @@ class MultiTracker:
         given = None if detections is None else self.source.given(detections)
         now = self._checked_time(time)
         thumbnail = Thumbnail.of(image)
-        associator.predict(now, self._viewpoint(image, thumbnail))
+        associator.predict(now, self._camera_pose(image, thumbnail))
         added = self._follow_added(image)
         if given is None and self._is_detector_due(is_timed=time is not None):
             given = self.source.detect(image, thumbnail, associator.boxes, pixel_aspect)
@@ -165,10 +165,10 @@ class MultiTracker:
             raise ValueError(f"a frame's time must be later than the last one's, and {time} is not")
         return time
 
-    def _viewpoint(self, image: Image, thumbnail: Thumbnail) -> Viewpoint:
-        size, last = np.array(image.shape[1::-1]), self.associator.viewpoint
+    def _camera_pose(self, image: Image, thumbnail: Thumbnail) -> CameraPose:
+        size, last = np.array(image.shape[1::-1]), self.associator.camera_pose
         if not self._frames:
-            return Viewpoint(size)
+            return CameraPose(size)
         if (size != last.size).any():
             self.forget_pictures()
             for tracker, box in self._added.values():

@@ -16,16 +16,48 @@ import numpy as np
 from detector.training.folders import MADE_UP
 from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, around, as_boxes, centres, pixels_under
-from tracker.teaching.lesson import Example
+from tracker.teaching.frames import TaughtFrame
 
-_LEAVES, _DECOYS = 60, 3
+# Recolouring
+_GAINS = (0.5, 1.4)
+_MIX_SPREAD = 0.25  # standard deviation of one channel's share in another
+_SIGN_CHANCES = (0.7, 0.3)  # of a positive and a negative
+_MEAN_LEVELS = (40, 200)
+_CAST_SPREAD = 25  # grey levels
+
+# The leaves. Lengths are in units of the object's size.
+_LEAVES = 60  # the most in one picture
+_SHORTEST_LEAF = 0.1
+_LEAF_RANGE = 25  # the longest is so many times as long
+_LEAF_STRETCH = 0.4  # standard deviation of the logarithm of a side
+_OUTLINE_SCALES = (0.95, 1.2)  # of a leaf's shape, against its box
+_SMALLEST_CUT = 0.02  # share of the frame's side, that a leaf's texture is cut from
+_RECOLOURED_SHARE = 0.7  # of the leaves
+_ERASED = 1.2  # times its box, in which an object is painted out of the frame first
+
+# Decoys: altered copies of the object, which must not be detected
+_DECOYS = 3  # in one picture
+_DECOY_SIZE = (0.1, 0.3)  # mean and standard deviation of the logarithm of a side's growth
+_SCRAMBLED_SHARE = 0.7
+_OWN_COLOUR_SHARE = 0.35  # these are among the scrambled ones
+
+# The object
+_OBJECT_ZOOMS = (-0.4, 0.6)  # as logarithms
+_OBJECT_STRETCH = 0.1  # standard deviation of its logarithm
+_LARGEST_OBJECT = 0.8  # share of the picture's side
+_MASK_SCALES = (1, 1.15)  # against the box
+_MASK_POWER = 4  # of the superellipse that rounds the mask's corners
+_MASK_STEEPNESS = 5  # of its fading, per half side
+_COVERED_SHARE = 0.4  # of the objects
+_COVER_SIDE = 0.55  # share of the object's
+_BLURS = (0.3, 1)  # pixels, of the finished picture
 
 
 def _recoloured(image: Any, rng: np.random.Generator) -> Image:
     """With its channels mixed anew, and perhaps as a negative."""
-    mix = np.eye(3)[rng.permutation(3)] * rng.uniform(0.5, 1.4) + rng.normal(0, 0.25, (3, 3))
-    mix *= rng.choice((1, -1), p=(0.7, 0.3))
-    middle = rng.uniform(40, 200) + rng.normal(0, 25, 3)
+    mix = np.eye(3)[rng.permutation(3)] * rng.uniform(*_GAINS) + rng.normal(0, _MIX_SPREAD, (3, 3))
+    mix *= rng.choice((1, -1), p=_SIGN_CHANCES)
+    middle = rng.uniform(*_MEAN_LEVELS) + rng.normal(0, _CAST_SPREAD, 3)
     matrix = np.column_stack([mix, middle - mix @ cv2.mean(image)[:3]])
     return np.asarray(cv2.transform(image, matrix), np.uint8)
 
@@ -43,7 +75,8 @@ def _lay(canvas: Image, texture: Any, sides: np.ndarray, rng: np.random.Generato
     width, height = np.maximum(sides, 3).astype(int).tolist()
     corners = rng.choice((3, 4, 6, 24, 24))
     angles = 2 * np.pi * (np.arange(corners) + rng.random()) / corners
-    outline = (1 + np.column_stack([np.cos(angles), np.sin(angles)]) * rng.uniform(0.95, 1.2)) / 2
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    outline = (1 + circle * rng.uniform(*_OUTLINE_SCALES)) / 2
     mask = np.zeros((height, width), np.uint8)
     cv2.fillConvexPoly(mask, (outline * (width, height)).astype(np.int32), 1)
     left, top = (rng.random(2) * canvas.shape[1::-1] - (width / 2, height / 2)).astype(int)
@@ -53,32 +86,34 @@ def _lay(canvas: Image, texture: Any, sides: np.ndarray, rng: np.random.Generato
     np.copyto(part, stretched[seen], where=mask[seen][..., None] > 0)
 
 
-def _without_objects(example: Example) -> Image:
+def _without_objects(example: TaughtFrame) -> Image:
     image = example.image.copy()
     boxes = np.vstack([example.boxes, example.ignored])
-    for box in around(centres(boxes), 1.2 * boxes[:, 2:]):
+    for box in around(centres(boxes), _ERASED * boxes[:, 2:]):
         image[pixels_under(box)] = cv2.mean(example.image)[:3]
     return image
 
 
-def _paste(canvas: Image, example: Example, rng: np.random.Generator) -> Boxes:
+def _paste(canvas: Image, example: TaughtFrame, rng: np.random.Generator) -> Boxes:
     """One of its objects, nearer or farther, fading into the canvas. Returns its box there."""
     box, size = example.boxes[rng.integers(len(example.boxes))], np.array(canvas.shape[1::-1])
-    zoom = np.exp(rng.uniform(-0.4, 0.6) + rng.normal(0, 0.1, 2))
-    zoom *= min(0.8 * (size / (zoom * box[2:])).min(), 1)
+    zoom = np.exp(rng.uniform(*_OBJECT_ZOOMS) + rng.normal(0, _OBJECT_STRETCH, 2))
+    zoom *= min(_LARGEST_OBJECT * (size / (zoom * box[2:])).min(), 1)
     placed = np.append(rng.random(2) * (size - zoom * box[2:]), zoom * box[2:])
     matrix = np.column_stack([np.diag(zoom), placed[:2] - zoom * box[:2]])
     moved = cv2.warpAffine(example.image, matrix, size.tolist(), borderMode=cv2.BORDER_REPLICATE)
     x, y = (
-        ((np.arange(n) - c) / (s / 2)) ** 4 for n, c, s in zip(size, centres(placed), placed[2:])
+        ((np.arange(n) - c) / (s / 2)) ** _MASK_POWER
+        for n, c, s in zip(size, centres(placed), placed[2:])
     )
-    reach = rng.uniform(1, 1.15)  # the mask is a box with round corners
-    opacity = (5 * (reach - (x + y[:, None]) ** 0.25) + 0.5).clip(0, 1).astype(np.float32)
+    reach = rng.uniform(*_MASK_SCALES)
+    distance = (x + y[:, None]) ** (1 / _MASK_POWER)
+    opacity = (_MASK_STEEPNESS * (reach - distance) + 0.5).clip(0, 1).astype(np.float32)
     canvas[:] = cv2.blendLinear(moved, canvas, opacity, 1 - opacity)
     return placed[None]
 
 
-def collages(examples: Sequence[Example], count: int, seed: int = 0) -> list[Example]:
+def collages(examples: Sequence[TaughtFrame], count: int, seed: int = 0) -> list[TaughtFrame]:
     """Every other one shows the object, at times partly covered."""
     rng = np.random.default_rng(seed)
     few = examples[:: len(examples) // 12 + 1]
@@ -90,26 +125,29 @@ def collages(examples: Sequence[Example], count: int, seed: int = 0) -> list[Exa
     for number in range(count):
         scene = np.rot90(scenes[rng.integers(len(scenes))], int(rng.integers(4)))
         canvas = _recoloured(cv2.resize(scene, (side, side), interpolation=cv2.INTER_AREA), rng)
-        lengths = np.sort(0.1 * size * 25 ** rng.random(rng.integers(_LEAVES)) ** 2)
+        lengths = np.sort(
+            _SHORTEST_LEAF * size * _LEAF_RANGE ** rng.random(rng.integers(_LEAVES)) ** 2
+        )
         for length in lengths[::-1]:
             scene = scenes[rng.integers(len(scenes))]
-            cut = np.maximum(np.array(scene.shape[1::-1]) * 0.02 ** rng.random(), 1)
+            cut = np.maximum(np.array(scene.shape[1::-1]) * _SMALLEST_CUT ** rng.random(), 1)
             texture = scene[pixels_under((*rng.random(2) * (scene.shape[1::-1] - cut), *cut))]
-            texture = _recoloured(texture, rng) if rng.random() < 0.7 else texture
-            _lay(canvas, texture, length * np.exp(rng.normal(0, 0.4, 2)), rng)
+            if rng.random() < _RECOLOURED_SHARE:
+                texture = _recoloured(texture, rng)
+            _lay(canvas, texture, length * np.exp(rng.normal(0, _LEAF_STRETCH, 2)), rng)
         for _ in range(_DECOYS):
             decoy = objects[rng.integers(len(objects))]
-            sides = np.array(decoy.shape[1::-1]) * np.exp(rng.normal(0.1, 0.3))
-            if (chance := rng.random()) < 0.7:
+            sides = np.array(decoy.shape[1::-1]) * np.exp(rng.normal(*_DECOY_SIZE))
+            if (chance := rng.random()) < _SCRAMBLED_SHARE:
                 decoy = _scrambled(decoy, rng)
-            _lay(
-                canvas, _recoloured(decoy[::-1].copy(), rng) if chance > 0.35 else decoy, sides, rng
-            )
+            if chance > _OWN_COLOUR_SHARE:
+                decoy = _recoloured(decoy[::-1].copy(), rng)
+            _lay(canvas, decoy, sides, rng)
         boxes = as_boxes([])
         if number % 2:
             boxes = _paste(canvas, examples[int(rng.integers(len(examples)))], rng)
-            if rng.random() < 0.4:
-                _lay(canvas[pixels_under(boxes[0])], scene, boxes[0, 2:] * 0.55, rng)
-        blurred = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.3, 1))
-        pictures.append(Example(f"{MADE_UP}/{number}", np.asarray(blurred, np.uint8), boxes))
+            if rng.random() < _COVERED_SHARE:
+                _lay(canvas[pixels_under(boxes[0])], scene, boxes[0, 2:] * _COVER_SIDE, rng)
+        blurred = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(*_BLURS))
+        pictures.append(TaughtFrame(f"{MADE_UP}/{number}", np.asarray(blurred, np.uint8), boxes))
     return pictures

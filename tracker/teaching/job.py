@@ -21,17 +21,19 @@ from taylorboost.storage.files import REVIEW_SUFFIX, PathLike
 from taylorboost.vision.boxes import as_boxes
 from tracker.single.tracker import Tracker
 from tracker.teaching.collages import collages
+from tracker.teaching.frames import MOST_FRAMES, FrameSample, TaughtFrame, sheet_of
 from tracker.teaching.labels import BOXES_FILE, require_replaceable, write_labels
-from tracker.teaching.lesson import MOST_FRAMES, Example, Lesson, sheet_of
 from tracker.teaching.lookalikes import with_lookalikes
 
 log = logging.getLogger(__name__)
 
 EFFORT = 0.3
 """One object varies less than a whole class does."""
-_COLLAGES = 120
+_COLLAGES = 120  # made-up pictures that are added to the frames
 _KEPT_BACK_SHARE = 0.3  # of each clip's frames, at its end, and of the collages
 _VARIATION = Variation(tilt=12, warp=0.08)
+_SIZE_MARGIN = 0.7  # the least height that is searched, as a share of the least that was seen
+_LEAST_HEIGHT = 8  # pixels
 
 
 def teach(
@@ -66,9 +68,9 @@ def teach(
         raise ValueError("the boxes of one clip must be on one frame")
     examples = []
     for number, clip in enumerate(opened, 1):
-        lesson = Lesson(f"{number}" if len(clips) > 1 else "frame", MOST_FRAMES // len(clips))
-        _follow(clip, boxes if len(clips) == 1 else [boxes[number - 1]], lesson, threads)
-        examples += lesson.examples
+        sample = FrameSample(f"{number}" if len(clips) > 1 else "frame", MOST_FRAMES // len(clips))
+        _follow(clip, boxes if len(clips) == 1 else [boxes[number - 1]], sample, threads)
+        examples += sample.examples
     detector = learn(examples, output, label, backgrounds=backgrounds, threads=threads, **settings)
     for clip in opened:
         clip.require_whole()
@@ -76,7 +78,7 @@ def teach(
 
 
 def learn(
-    examples: Sequence[Example], output: PathLike, label: str | None = None, **options: Any
+    examples: Sequence[TaughtFrame], output: PathLike, label: str | None = None, **options: Any
 ) -> Detector:
     """Write the labels and their sheet beside `output`, and train on them."""
     if (count := sum(len(each.boxes) for each in examples)) < LEAST_OBJECTS:
@@ -87,7 +89,7 @@ def learn(
     options["effort"] = options.get("effort") or EFFORT
     options.setdefault("variation", _VARIATION)
     least_height = min(each.boxes[:, 3].min() for each in examples)
-    options["min_size"] = max(0.7 * least_height, 8)
+    options["min_size"] = max(_SIZE_MARGIN * least_height, _LEAST_HEIGHT)
     log.info("Looking for other objects of the kind")
     examples = with_lookalikes(examples, options)
     folder = _folder(output)
@@ -97,15 +99,17 @@ def learn(
         log.info("%d places look like the object too, and are ignored", lookalikes)
     log.info(
         "Learning from %d frames, shown in %s; to correct them, edit %s and train on it",
-        *(len(examples), beside_model(output, REVIEW_SUFFIX), folder / BOXES_FILE),
+        len(examples),
+        beside_model(output, REVIEW_SUFFIX),
+        folder / BOXES_FILE,
     )
     return train_detector(folder / BOXES_FILE, output, **options)
 
 
-def _data_set(examples: Sequence[Example]) -> list[Example]:
+def _data_set(examples: Sequence[TaughtFrame]) -> list[TaughtFrame]:
     """The frames and their collages. No collage shows a frame from the other side of the split."""
-    earlier: list[Example] = []
-    later: list[Example] = []
+    earlier: list[TaughtFrame] = []
+    later: list[TaughtFrame] = []
     for _, group in itertools.groupby(examples, lambda each: each.name.rpartition("-")[0]):
         frames = list(group)
         cut = round((1 - _KEPT_BACK_SHARE) * len(frames))
@@ -129,17 +133,19 @@ def _dragged(clip: Clip) -> PlacedBox:
     return PlacedBox(first.number, box)
 
 
-def _follow(clip: Clip, starts: Sequence[PlacedBox], lesson: Lesson, threads: int | None) -> None:
+def _follow(
+    clip: Clip, starts: Sequence[PlacedBox], sample: FrameSample, threads: int | None
+) -> None:
     trackers: list[Tracker] = []
     for image, number, _ in clip.with_progress():
         if trackers:
             seen, boxes = zip(*(tracker.update(image) for tracker in trackers))
             confidence = all(seen) * min(tracker.confidence for tracker in trackers)
-            lesson.offer(number, image, as_boxes(boxes), confidence)
+            sample.offer(number, image, as_boxes(boxes), confidence)
         elif number >= starts[0].frame:
             trackers = [Tracker(threads=threads) for _ in starts]
             for tracker, start in zip(trackers, starts):
                 tracker.init(image, start.box)
-            lesson.offer(number, image, as_boxes([start.box for start in starts]), 1.0)
+            sample.offer(number, image, as_boxes([start.box for start in starts]), 1.0)
     if not trackers:
         raise ValueError(f"--box names frame {starts[0].frame}, but {clip.name} ends at {number}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from taylorboost.media.images import write_image
 from taylorboost.storage.files import fingerprint, locked, resolved
 from taylorboost.storage.records import csv_line, rounded, write_lines
-from tracker.teaching.lesson import Example
+from tracker.teaching.frames import TaughtFrame
 
 BOXES_FILE = "boxes.csv"
 _RECEIPT = ".taught"  # holds a fingerprint of the folder as it was written
@@ -28,7 +28,7 @@ def require_replaceable(folder: Path) -> None:
         )
 
 
-def write_labels(folder: Path, examples: Sequence[Example], label: str) -> None:
+def write_labels(folder: Path, examples: Sequence[TaughtFrame], label: str) -> None:
     """Replace the folder whole or not at all, so that a run that fails can be repeated."""
     target = resolved(folder)
     # These have the same names in every run, so the next one clears away what a killed one left.
@@ -49,7 +49,7 @@ def write_labels(folder: Path, examples: Sequence[Example], label: str) -> None:
             _remove(draft, replaced)
 
 
-def write_set(folder: Path, examples: Sequence[Example], label: str) -> None:
+def write_set(folder: Path, examples: Sequence[TaughtFrame], label: str) -> None:
     """A data set that `detector.train` reads."""
     rows = ["image,x,y,w,h,label,ignore"]
     for example in examples:

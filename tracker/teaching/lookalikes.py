@@ -18,8 +18,8 @@ import numpy as np
 from detector.training.job import train_detector
 from taylorboost.vision.boxes import area, intersection, iou
 from tracker.teaching.collages import collages
+from tracker.teaching.frames import TaughtFrame
 from tracker.teaching.labels import write_set
-from tracker.teaching.lesson import Example
 
 _COLLAGES = 80  # pictures that the quick model learns from
 _EFFORT_SHARE = 0.4  # of the real model's effort
@@ -29,7 +29,7 @@ _MOST_ON_OBJECT = 0.3  # the share of a look-alike that may lie on a followed ob
 _LOW_PERCENTILE = 10  # of the followed object's scores, which stands for its hard views
 
 
-def with_lookalikes(examples: Sequence[Example], options: dict[str, Any]) -> list[Example]:
+def with_lookalikes(examples: Sequence[TaughtFrame], options: dict[str, Any]) -> list[TaughtFrame]:
     """The examples, each with its look-alikes as ignored. `options` are for `train_detector`."""
     effort = max(_EFFORT_SHARE * options["effort"], _LEAST_EFFORT)
     quick: dict[str, Any] = options | {"effort": effort, "backgrounds": None}

@@ -10,16 +10,16 @@ from taylorboost.jobs.cli import describe
 from taylorboost.media.video import Frame
 from taylorboost.vision.boxes import as_boxes
 from tracker.multiple.tracks import ADDED_CLASS, Tracks
-from tracker.teaching.lesson import Example, Lesson
+from tracker.teaching.frames import FrameSample, TaughtFrame
 
 log = logging.getLogger(__name__)
 
 
-class Learner:
+class LiveTeacher:
     """Remembers the frames since the last drag, and learns the dragged objects when asked."""
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._lesson, self._dragged = threads, Lesson(), 0
+        self._threads, self._sample, self._dragged = threads, FrameSample(), 0
         self.state = ""
         """What the window says."""
         self._thread: threading.Thread | None = None
@@ -27,25 +27,25 @@ class Learner:
 
     def restart(self, dragged: int) -> None:
         """From now on, so many dragged objects are followed."""
-        self._lesson, self._dragged = Lesson(), dragged
+        self._sample, self._dragged = FrameSample(), dragged
         self.state = self.state if self.state == "LEARNING" else ""
 
     def watch(self, frame: Frame, tracks: Tracks) -> None:
         own = [track for track in tracks if track.class_id == ADDED_CLASS]
         if own and len(own) == self._dragged:
             boxes, confidence = as_boxes([t.box for t in own]), min(t.score for t in own)
-            self._lesson.offer(frame.number, frame.image, boxes, confidence)
+            self._sample.offer(frame.number, frame.image, boxes, confidence)
 
     def learn(self, path: Path) -> None:
         if not self._dragged:
             self.state = "FIRST DRAG A BOX"
         elif not (self._thread and self._thread.is_alive()):
             log.info("Learning %s", path)
-            self.state, arguments = "LEARNING", (self._lesson.examples, path)
+            self.state, arguments = "LEARNING", (self._sample.examples, path)
             self._thread = threading.Thread(target=self._learn, args=arguments, daemon=True)
             self._thread.start()
 
-    def _learn(self, examples: list[Example], path: Path) -> None:
+    def _learn(self, examples: list[TaughtFrame], path: Path) -> None:
         from tracker.teaching.job import learn
 
         try:

@@ -31,11 +31,11 @@ from tracker.counting.counter import Counter
 from tracker.counting.drawing import draw_counts
 from tracker.counting.layout import Layout
 from tracker.multiple.drawing import Trails
-from tracker.multiple.linking.appearance import Classifier, crops_of
+from tracker.multiple.linking.appearance import RivalClassifier, crops_of
 from tracker.multiple.options import TrackingOptions
 from tracker.multiple.tracks import Moment
 from tracker.single.tracker import Tracker
-from tracker.view.learner import Learner
+from tracker.view.learner import LiveTeacher
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class LiveView:
         models, self._threads = list(options.models), threads
         self._models = itertools.cycle([[name] for name in _MODELS if [name] != models] + [models])
         self._loss, self._frame = options.loss, source.first
-        self._learner = Learner(threads)
+        self._learner = LiveTeacher(threads)
         self._start_tracking(models)
         self._shows_scores, self._drag = False, list[tuple[int, int]]()
         self._dragged: list[tuple[int, ...]] = []
@@ -94,7 +94,7 @@ class LiveView:
         (tracker := Tracker()).init(image, (0, 0, 32, 32))
         tracker.update(image)
         crops = list(crops_of(image, as_boxes((0, 0, 32, 32))))
-        Classifier(crops, crops, self._tracker.linker.method)
+        RivalClassifier(crops, crops, self._tracker.linker.method)
 
     def _step(self) -> str:
         paused = self._source.is_paused

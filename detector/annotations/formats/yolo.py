@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from detector.annotations.formats.yolo_rows import Layout, Shape
+from detector.annotations.formats.yolo_rows import RowLayout, Shape
 from detector.annotations.pictures import as_path, in_any_case
 from detector.annotations.records import NOWHERE, Absence, Mark, Record, attempt, folded
 from detector.annotations.splits import PARTS, part_of
@@ -182,12 +182,12 @@ class LabelFiles:
     def finish(self) -> None:
         """Give the records their boxes."""
         for shape, lines in self._lines.items():
-            layout = Layout([line.values for line in lines], shape)
+            layout = RowLayout([line.values for line in lines], shape)
             for line in lines:
                 line.record.marks.append(attempt(line.where, _mark, line, layout))
 
 
-def _mark(line: _Line, layout: Layout) -> Mark:
+def _mark(line: _Line, layout: RowLayout) -> Mark:
     return Mark(layout.box(line.values), line.label)
 
 

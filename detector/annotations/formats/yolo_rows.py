@@ -50,7 +50,7 @@ class Shape(enum.Enum):
     OUTLINE = enum.auto()
 
 
-class Layout:
+class RowLayout:
     """The meaning of a set's rows.
 
     Args:

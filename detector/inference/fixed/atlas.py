@@ -23,10 +23,12 @@ LEVEL_REACH = 2 ** (0.5 / LEVELS_PER_OCTAVE)
 """A level finds objects up to this factor larger or smaller than its window's."""
 OVERHANG = 0.17  # the share of an object that may lie beyond the border
 MAX_CELLS = 400_000_000
-ATLAS_PITCH, ATLAS_ROWS = 272, 145
+ATLAS_PITCH = 272  # cells in a row of the table on which the levels are laid out
+ATLAS_ROWS = 145  # rows of that table
+_FINER_LEVEL = 0.4  # levels; a least height further than this above a level starts at the next
 
 
-class Search(NamedTuple):
+class WindowSearch(NamedTuple):
     """A window, and the object heights in pixels that it is to find."""
 
     window: Window
@@ -50,7 +52,7 @@ class _Run(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def plan_atlases(searches: tuple[Search, ...], height: int, width: int) -> list[Atlas]:
+def plan_atlases(searches: tuple[WindowSearch, ...], height: int, width: int) -> list[Atlas]:
     """Pieces go on shelves, from left to right. They come largest first, so little is wasted."""
     atlases: list[tuple[list, list, list]] = []
     top, left, bottom = 0, ATLAS_PITCH, ATLAS_ROWS
@@ -73,7 +75,7 @@ def plan_atlases(searches: tuple[Search, ...], height: int, width: int) -> list[
 
 
 def _pieces(
-    searches: tuple[Search, ...], height: int, width: int
+    searches: tuple[WindowSearch, ...], height: int, width: int
 ) -> Iterator[tuple[float, _Run, _Run]]:
     levels = [_levels(search, height, width) for search in searches]
     wide = tuple((search.window.columns, search.window.width) for search in searches)
@@ -89,7 +91,7 @@ def _pieces(
                 yield cell, across, down
 
 
-def _levels(search: Search, height: int, width: int) -> range:
+def _levels(search: WindowSearch, height: int, width: int) -> range:
     window = search.window
     fitting = min(height, width * window.height / window.width) * (1 + OVERHANG)
     if fitting < search.min_size:
@@ -98,7 +100,8 @@ def _levels(search: Search, height: int, width: int) -> range:
         LEVELS_PER_OCTAVE * math.log2(size / window.height)
         for size in (search.min_size, min(search.max_size, fitting))
     )
-    return range(math.ceil(first - 0.4), max(math.floor(last + 0.5), math.ceil(first - 0.4)) + 1)
+    finest = math.ceil(first - _FINER_LEVEL)
+    return range(finest, max(math.floor(last + 0.5), finest) + 1)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.inference.fixed.atlas import ATLAS_PITCH, ATLAS_ROWS, Atlas, Search, plan_atlases
+from detector.inference.fixed.atlas import (
+    ATLAS_PITCH,
+    ATLAS_ROWS,
+    Atlas,
+    WindowSearch,
+    plan_atlases,
+)
 from detector.inference.stage import RefiningStage
 from taylorboost.compute.jit import kernel
 from taylorboost.compute.memory import aligned
@@ -61,7 +67,7 @@ def propose(
     refine: bool = True,
 ) -> list[Proposals]:
     """For each proposer and its range of heights, the boxes and scores of the surviving windows."""
-    searches = tuple(Search(stage.window, *size) for stage, size in zip(proposers, sizes))
+    searches = tuple(WindowSearch(stage.window, *size) for stage, size in zip(proposers, sizes))
 
     def scan(atlas: Atlas) -> list[Proposals]:
         space, found = _workspace, []

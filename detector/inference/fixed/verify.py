@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.inference.fixed.view import View
-from detector.inference.scores import Finds, vote_weights
+from detector.inference.scores import vote_weights
 from detector.inference.stage import RefiningStage
 from taylorboost.compute.threads import run_all, spans
 from taylorboost.vision.boxes import Boxes, around, centres, merge
 from taylorboost.vision.octaves import Octaves
 
-_SAME_CANDIDATE, _SAME_FIND = 0.75, 0.5
-_SAME_OBJECT, _PART_OF_OBJECT = 0.35, 0.7
-_BATCH = 128  # their tables stay in cache
-_LOOKS = np.array([(1, 0), (0.9, 0), (1.1, 0), (1, 1.5), (1, -1.5)])
-"""The second looks at a find: a factor for its size, and a multiple of the view's usual tilt."""
-_UPRIGHT = 3
-_HOPELESS = 0.27  # a first score that second looks hardly ever lift to the threshold
+_SAME_CANDIDATE = 0.75  # IoU from which two proposals are one candidate
+_SAME_DETECTION = 0.5  # IoU from which two candidates that passed are one detection
+_BATCH = 128  # candidates at a time, so that their tables stay in cache
+_JITTERS = np.array([(1, 0), (0.9, 0), (1.1, 0), (1, 1.5), (1, -1.5)])
+"""How a detection is scored again: a factor for its size, and a multiple of the usual tilt."""
+_UPRIGHT = 3  # so many of the first jitters have no tilt, and only those refine the box
+_HOPELESS = 0.27  # a first score that the jitters hardly ever lift to the threshold
 
 
 def candidates(proposer: RefiningStage, boxes: Boxes, scores: NDArray[np.float32]) -> Boxes:
@@ -62,43 +62,38 @@ def verify(
     reduction: float,
     threads: int,
 ) -> tuple[Boxes, NDArray[np.float64]]:
-    """The boxes and scores of a view's finds, in a picture that was shrunk by `reduction`.
+    """The boxes and scores of a view's detections, in a picture that was shrunk by `reduction`.
 
-    One look's score is noisy, so the few candidates that pass get several, which are averaged.
+    One score is noisy. So each candidate that passes is also scored at slightly different sizes
+    and tilts, and gets the mean.
     """
     boxes, sums = _judge(octaves, view.verifier, candidates(view.proposer, *proposals), threads)
     if not len(boxes):
         return boxes, np.empty(0)
     scores = view.scores(sums)
-    kept, boxes = merge(boxes, vote_weights(scores), _SAME_FIND)
+    kept, boxes = merge(boxes, vote_weights(scores), _SAME_DETECTION)
     sums = sums[kept].astype(float)
     hopeful = np.count_nonzero(scores[kept] > _HOPELESS)
     if hopeful:
-        boxes[:hopeful], sums[:hopeful] = _look_again(octaves, view, boxes[:hopeful], threads)
+        boxes[:hopeful], sums[:hopeful] = _score_jittered(octaves, view, boxes[:hopeful], threads)
     return boxes, view.scores(sums - view.size_penalty(reduction * boxes[:, 3]))
 
 
-def suppress(finds: Finds) -> Finds:
-    """Merge the finds of a model's views into one for each object."""
-    kept, boxes = merge(finds.boxes, vote_weights(finds.scores), _SAME_OBJECT, _PART_OF_OBJECT)
-    return finds.select(kept)._replace(boxes=boxes)
-
-
-def _look_again(
+def _score_jittered(
     octaves: Octaves, view: View, boxes: Boxes, threads: int
 ) -> tuple[Boxes, NDArray[np.float64]]:
-    sizes, tilts = _second_looks(view.symmetric)
-    looks = around(centres(boxes)[:, None], boxes[:, None, 2:] * sizes).reshape(-1, 4)
-    looks, sums = _judge(
-        octaves, view.verifier.lenient, looks, threads, np.tile(tilts * view.tilt, len(boxes))
+    sizes, tilts = _jitters(view.symmetric)
+    jittered = around(centres(boxes)[:, None], boxes[:, None, 2:] * sizes).reshape(-1, 4)
+    jittered, sums = _judge(
+        octaves, view.verifier.lenient, jittered, threads, np.tile(tilts * view.tilt, len(boxes))
     )
-    upright = looks.reshape(len(boxes), -1, 4)[:, : len(sizes) * _UPRIGHT // len(_LOOKS)]
+    upright = jittered.reshape(len(boxes), -1, 4)[:, : len(sizes) * _UPRIGHT // len(_JITTERS)]
     refined = around(centres(upright), np.abs(upright[..., 2:])).sum(axis=1) / upright.shape[1]
     return refined, sums.reshape(len(boxes), -1).sum(axis=1) / len(sizes)
 
 
 @functools.cache
-def _second_looks(symmetric: bool) -> tuple[NDArray, NDArray]:
+def _jitters(symmetric: bool) -> tuple[NDArray, NDArray]:
     """Factors for the width and height, and tilts. A symmetric object is also seen mirrored."""
     mirrors = [(1, 1), (-1, 1)][: 1 + symmetric]
-    return (_LOOKS[:, :1, None] * mirrors).reshape(-1, 2), _LOOKS[:, 1].repeat(len(mirrors))
+    return (_JITTERS[:, :1, None] * mirrors).reshape(-1, 2), _JITTERS[:, 1].repeat(len(mirrors))

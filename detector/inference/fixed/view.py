@@ -12,7 +12,7 @@ from detector.inference.stage import RefiningStage
 
 
 class View(NamedTuple):
-    """The object at one shape. A coarse stage scans for it, and a fine one judges the finds."""
+    """The object at one shape. A coarse stage scans for it, and a fine one verifies it."""
 
     proposer: RefiningStage
     verifier: RefiningStage
@@ -24,9 +24,9 @@ class View(NamedTuple):
     spread: float = 1.0
     usual_height: float = 1.0
     height_weight: float = 0.0
-    """What a find loses, in spreads, for each squared logarithm of its height over the usual."""
+    """Spreads that a detection loses for each squared logarithm of its height over the usual."""
     height_limit: float = 0.0
-    """The most that it loses so, or a sure find of an unusual size would not pass."""
+    """The most that it loses so, or a sure detection of an unusual size would not pass."""
     class_id: int = 0
 
     def size_penalty(self, heights: NDArray[np.float64]) -> NDArray[np.float64]:

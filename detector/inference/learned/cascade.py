@@ -9,15 +9,18 @@ Saberian and Vasconcelos's CompACT (ICCV 2015). The verifier gives the score.
 from __future__ import annotations
 
 import functools
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.inference.cascade import HeightRange
 from detector.inference.learned import windows
 from detector.inference.learned.crops import CropNetwork
 from detector.inference.learned.maps import (
+    COARSEST_STRIDE,
     FIRST_CLASS,
     LEVEL_FACTOR,
     Maps,
@@ -25,10 +28,10 @@ from detector.inference.learned.maps import (
 )
 from detector.inference.learned.summary import BOX_CHANNELS, Summary, as_levels
 from detector.inference.learned.windows import BOX_WINDOW, LEAST_LOGIT, Doubles, Indices
-from detector.inference.scores import Finds, scores_of, vote_weights
+from detector.inference.scores import RawDetections, scores_of
 from detector.inference.stage import Stage
 from taylorboost.network.description import Network
-from taylorboost.vision.boxes import Boxes, apart_by_class, area, iou, merge
+from taylorboost.vision.boxes import Boxes, area, iou, merge
 from taylorboost.vision.channels import Areas, Tables, table_pitch
 from taylorboost.vision.groups import GROUP
 from taylorboost.vision.octaves import Octaves
@@ -40,7 +43,7 @@ _ONE_LABEL = 0.7  # the IoU from which two classes' boxes are of one object
 _LAST_LEVEL = 1.2  # the coarsest level is at most so many times `largest` across
 _LEVEL_OVERLAP = 0.6  # a level also takes objects down to this share of the largest before it
 _CELLS_A_CANDIDATE = 16  # with the next, this bounds the time on any picture
-_LEAST_CANDIDATES = 100
+_LEAST_CANDIDATES = 100  # that even a small picture may have
 _FAINTEST_CROP = -2.6  # log-odds below which a crop could hardly lift a candidate
 _CLEAR_LEAD = 3.0  # log-odds by which a sure candidate's class must lead the next one
 _CROP_GROWTH = 0.7  # a power of the picture's area; twice the picture has not twice the objects
@@ -114,6 +117,8 @@ class _CropResults(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LearnedCascade:
+    """A `Cascade` for all its classes at once."""
+
     network: Network
     """The scanning network."""
     crop_network: CropNetwork | None
@@ -132,10 +137,41 @@ class LearnedCascade:
     def class_channels(self) -> Indices:
         return FIRST_CLASS + np.array(self.classes)
 
+    @property
+    def detail(self) -> float:
+        return self.geometry.detail
+
+    def grain(self, min_size: float) -> float:
+        return COARSEST_STRIDE * min_size / self.geometry.least_height
+
+    def scan_key(self, min_size: float) -> Hashable:
+        return self.network.checksum, self._zoom(min_size), self.geometry.largest
+
+    def _zoom(self, min_size: float) -> float:
+        """Rounded, so that cascades which want nearly the same zoom share their maps."""
+        return round(self.geometry.least_height / min_size, 6)
+
+    @classmethod
+    def detect_together(
+        cls,
+        cascades: Sequence[tuple[LearnedCascade, HeightRange]],
+        octaves: Octaves,
+        reduction: float,
+        threads: int,
+    ) -> list[RawDetections]:
+        maps: dict[Hashable, Maps] = {}
+        results = []
+        for cascade, heights in cascades:
+            key = cascade.scan_key(heights.least)
+            if key not in maps:
+                maps[key] = cascade.maps(octaves, cascade._zoom(heights.least), threads)
+            results.append(heights.filter(cascade.find(octaves, maps[key], threads)))
+        return results
+
     def maps(self, octaves: Octaves, zoom: float, threads: int) -> Maps:
         return pyramid(self.network, octaves, zoom, _LAST_LEVEL * self.geometry.largest, threads)
 
-    def find(self, octaves: Octaves, maps: Maps, threads: int) -> Finds:
+    def find(self, octaves: Octaves, maps: Maps, threads: int) -> RawDetections:
         """Every object that survives, with one label each."""
         candidates = self.candidates(octaves, maps, threads)
         sums = self.verifier.sums(candidates)
@@ -262,13 +298,12 @@ class LearnedCascade:
         """A large picture has more places for a false alarm, so its small boxes need more."""
         return self.area_weight * np.log(self.extra_places(boxes, maps))
 
-    def finish(self, candidates: Candidates, sums: NDArray) -> Finds:
+    def finish(self, candidates: Candidates, sums: NDArray) -> RawDetections:
         """Score the candidates that the verifier kept, and suppress all but each object's best."""
         kept = sums > -np.inf
         scores = scores_of(sums[kept], self.centre, self.spread)
-        finds = Finds(candidates.boxes[kept], scores, candidates.class_id[kept])
+        detections = RawDetections(candidates.boxes[kept], scores, candidates.class_id[kept])
         if len(self.classes) > 1:
-            finds = finds.select(merge(finds.boxes, vote_weights(finds.scores), _ONE_LABEL)[0])
-        apart = apart_by_class(finds.boxes, finds.class_id)
-        limits = self.geometry.same_object, self.geometry.part_of_object
-        return finds.select(merge(apart, vote_weights(finds.scores), *limits)[0])
+            detections = detections.suppressed(_ONE_LABEL)
+        geometry = self.geometry
+        return detections.suppressed(geometry.same_object, geometry.part_of_object, by_class=True)

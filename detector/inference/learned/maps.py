@@ -13,13 +13,13 @@ from taylorboost.network import runtime
 from taylorboost.network.description import Floats, Network
 from taylorboost.vision.octaves import Octaves
 
-EDGES = 4
+EDGES = 4  # channels for the distances to a box's edges
 INSIDE = 4
 FIRST_CLASS = 5
 """A cell's channels: log(1 + the distance in cells) to the left, top, right and bottom of its
 object; the log-odds that it lies inside one; and for each class, those that its box is good."""
 FINEST_STRIDE = 8  # pixels
-COARSEST_STRIDE = 32
+COARSEST_STRIDE = 32  # pixels a cell, on the coarsest map
 LEVEL_FACTOR = 3  # each level of the pyramid is so many times smaller than the last
 MAX_PIXELS = 400_000_000
 _TILE = 2048  # pixels; a larger picture is cut up, which bounds the memory

@@ -59,7 +59,8 @@ _SCALES = {
     "best_in_picture": _LOGIT_SCALE,
 }
 """For a table's bytes: the value that becomes 0, and the levels for each unit above it."""
-_LOWEST, _LEVELS = np.array([_SCALES[name] for name in Summary._fields]).T[..., None]
+_LOWEST = np.array([[_SCALES[name][0]] for name in Summary._fields])
+_LEVELS = np.array([[_SCALES[name][1]] for name in Summary._fields])
 
 SUMMARY_LENGTH = len(Summary._fields)
 BOX_CHANNELS = MAP_CHANNELS + SUMMARY_LENGTH

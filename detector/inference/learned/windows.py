@@ -29,7 +29,7 @@ BOX_WINDOW = Window(6, 6, 4.0, 4.0)
 MAP_CHANNELS = 4
 """The verifier sees, over a box and its surround: the box's class, the likeliest other one, the
 inside, and how well each cell's own box agrees."""
-LEAST_LOGIT = -7.0
+LEAST_LOGIT = -7.0  # log-odds below this are all alike
 LOGIT_LEVELS = 24.0
 """A table holds 0..255: so many levels for each unit of log-odds over the least."""
 _EDGE_LEVELS = 50.0  # the same for the logarithm of an edge's distance, from −1
@@ -42,6 +42,8 @@ _DISCOUNT = 10.0  # ...by so much for each unit of IoU, so that a loose box gets
 _POLLED = 0.25  # of a box's size: how far from its centre cells have a vote
 _MOST_CELLS_ACROSS = 12  # a map on which a box is larger did not learn to find it
 _LAYOUT_COLUMNS = 4
+_SHORTEST_SIDE = 0.1  # cells, of a box
+_LONGEST_SIDE = 1e3  # cells
 
 
 @inlined
@@ -95,7 +97,8 @@ def _cell_box(cells: Floats, at: int, size: float, row: int, column: int) -> Box
     """In the picture, for a cell of this size."""
     left, top = math.exp(_channel(cells, at)) - 1, math.exp(_channel(cells, at + 1)) - 1
     right, bottom = math.exp(_channel(cells, at + 2)) - 1, math.exp(_channel(cells, at + 3)) - 1
-    width, height = clamp(left + right, 0.1, 1e3), clamp(top + bottom, 0.1, 1e3)
+    width = clamp(left + right, _SHORTEST_SIDE, _LONGEST_SIDE)
+    height = clamp(top + bottom, _SHORTEST_SIDE, _LONGEST_SIDE)
     return (column + 0.5 - left) * size, (row + 0.5 - top) * size, width * size, height * size
 
 

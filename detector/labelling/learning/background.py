@@ -36,9 +36,9 @@ def _start_learner(*arguments: Any) -> None:
         os.nice(_NICENESS)
     threading.Thread(target=_end_with_server, daemon=True).start()
     logging.disable(logging.WARNING)
-    from detector.labelling.learning.learner import Learner
+    from detector.labelling.learning.learner import ProposalLearner
 
-    _learner = Learner(*arguments)
+    _learner = ProposalLearner(*arguments)
 
 
 def _end_with_server() -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from detector.annotations.scenes import Scene
 from detector.detector import Detector
 from detector.labelling.learning.options import LearningOptions
-from detector.labelling.learning.order import Description, doubt_of
+from detector.labelling.learning.order import PhotoDescriptor, doubt_of
 from detector.labelling.learning.proposals import (
     WORKING_SIDE,
     Disagreement,
@@ -32,7 +32,7 @@ from detector.training.job import train_detector
 from detector.training.learned.choices import share_of_work
 from detector.training.learned.trainer import train_learned
 from detector.training.report import wanting_labels
-from detector.training.settings import Settings
+from detector.training.settings import LEAST_EFFORT, Settings
 from detector.training.trainer import with_notes
 from taylorboost.compute.threads import run_all
 from taylorboost.media.images import image_size
@@ -55,7 +55,7 @@ _DESCRIBED_SIDE = 160  # pixels across the square on which a photo is described
 _LEAST_BOX = 2  # pixels of a shrunk photo; a smaller object is ignored
 
 
-class Learner:
+class ProposalLearner:
     """Photos are named by their paths from `folder`. `draft` is the file of its latest model."""
 
     def __init__(self, folder: Path, draft: Path, options: LearningOptions) -> None:
@@ -65,7 +65,7 @@ class Learner:
         self._kept: dict[tuple[str, float], Working] = {}
         self._rounds = 0
 
-    def describe(self, names: Sequence[str], seconds: float) -> list[Description | None]:
+    def describe(self, names: Sequence[str], seconds: float) -> list[PhotoDescriptor | None]:
         """As many of these photos as the time allows. None stands for one that cannot be read."""
         return list(self._in_turn(self._description, names, seconds))
 
@@ -122,11 +122,11 @@ class Learner:
             if time.monotonic() > end:
                 return
 
-    def _description(self, name: str) -> Description:
+    def _description(self, name: str) -> PhotoDescriptor:
         image, side = Working.read(self._folder / name, 2 * _DESCRIBED_SIDE).image, _DESCRIBED_SIDE
         grid = np.array([[0, 0, image.shape[1] / side, image.shape[0] / side]])
         [cells] = runtime.run(self._features, build_octaves(image), grid, side, side).values()
-        return Description(cells.mean(axis=(0, 1, 2)), groups.thumbnail(image).ravel())
+        return PhotoDescriptor(cells.mean(axis=(0, 1, 2)), groups.thumbnail(image).ravel())
 
     def _trained(self, photos: Mapping[str, PhotoLabels], work: float) -> Model:
         self._rounds += 1
@@ -144,7 +144,7 @@ class Learner:
         if not (objects := sum(len(scene.boxes) for scene in scenes)):
             raise ValueError("there is no object to learn from")
         settings = Settings(
-            effort=max(work / share_of_work(objects), 0.01),
+            effort=max(work / share_of_work(objects), LEAST_EFFORT),
             start=self._draft if self._draft.exists() else self._start,
             seed=self._rounds,
             learns_held_out=False,

@@ -23,7 +23,7 @@ _NOTHING_FOUND = 0.5  # the doubt of a photo without a sure object, which may ho
 _RARITY_RANGE = (0.3, 4.0)  # of the weight of a class, from the commonest to the rarest
 
 
-class Description(NamedTuple):
+class PhotoDescriptor(NamedTuple):
     content: NDArray[np.float32]
     """The base network's mean features."""
     layout: NDArray[np.float32]
@@ -45,7 +45,7 @@ class Order:
 
     def __init__(self, count: int) -> None:
         self.shuffled: list[int] = np.random.default_rng(0).permutation(count).tolist()
-        self.descriptions: dict[int, Description] = {}
+        self.descriptions: dict[int, PhotoDescriptor] = {}
         self.doubts: dict[int, float] = {}
 
     def pool(self, seen: Collection[int]) -> list[int]:
@@ -71,7 +71,9 @@ class Order:
 
 
 def _most_useful(
-    candidates: Sequence[Description], known: Sequence[Description], doubts: NDArray[np.float64]
+    candidates: Sequence[PhotoDescriptor],
+    known: Sequence[PhotoDescriptor],
+    doubts: NDArray[np.float64],
 ) -> Iterator[int]:
     """Indices into `candidates`, the best first. Near duplicates of earlier ones come last."""
     count = len(candidates)

@@ -28,10 +28,14 @@ _USES = 2  # windows taken from each variant of an object
 _WALL = 4
 _DECOY_SHARE = 0.15
 _SMALLEST_MINED = 0.9  # of the verifier's height in samples
+_BOX_NOISE = 0.018  # standard deviation, as a share of a side
+_PROPOSER_MISS = 0.3  # IoU below which a window is a negative; a near miss still gets refined
+_VERIFIER_MISS = 0.4  # likewise, for a refined box
+_MOST_IGNORED = 0.3  # share of a negative that may lie on an ignored region
 
 
 @dataclass(frozen=True)
-class Examples:
+class ExampleSource:
     """Makes the tables for one view's proposer or, once that is given, for its verifier."""
 
     cutouts: list[Cutout]
@@ -75,7 +79,7 @@ class Examples:
                 tables = self.coarse.tables(octaves, boxes)
                 self.proposer.refine(tables, np.arange(len(tables)) * tables[0].size, boxes)
                 # The regressor is less exact on new objects than on those that it learned from.
-                noise = rng.normal(0, 0.018 * reach**2, (len(boxes), 4))
+                noise = rng.normal(0, _BOX_NOISE * reach**2, (len(boxes), 4))
                 sizes = boxes[:, 2:] * np.exp(noise[:, 2:] + noise[:, :1:-1])
                 boxes = around(centres(boxes) + noise[:, :2] * sizes, sizes)
             self.window.tables(octaves, boxes, out[run[0] : run[1]])
@@ -126,11 +130,10 @@ class Examples:
         if self.proposer is not None:
             boxes = candidates(self.proposer, boxes, scores)
         boxes = boxes[rng.permutation(len(boxes))[: 2 * most if self.proposer is None else 2000]]
-        near = 0.3 if self.proposer is None else 0.4  # a proposer's near miss still gets refined
+        near = _PROPOSER_MISS if self.proposer is None else _VERIFIER_MISS
         clear = (iou(boxes[:, None], backdrop.boxes) < near).all(axis=1)
-        clear &= (intersection(boxes[:, None], backdrop.ignored) < 0.3 * area(boxes)[:, None]).all(
-            axis=1
-        )
+        ignored = intersection(boxes[:, None], backdrop.ignored)
+        clear &= (ignored < _MOST_IGNORED * area(boxes)[:, None]).all(axis=1)
         tables = self.window.tables(octaves, boxes[clear])
         return tables[np.flatnonzero(stage.score(tables) > -np.inf)[:most]]
 

@@ -12,7 +12,7 @@ from detector.inference.stage import RefiningStage
 from detector.training.boosting import (
     Method,
     Rejection,
-    Schedule,
+    TreeConfig,
     add_scores,
     blank_stage,
     boost,
@@ -20,7 +20,7 @@ from detector.training.boosting import (
     joined,
     some_trees,
 )
-from detector.training.fixed.examples import Examples, Seed
+from detector.training.fixed.examples import ExampleSource, Seed
 from taylorboost.vision.channels import CHANNELS
 
 
@@ -31,13 +31,13 @@ class Growth(NamedTuple):
     """The trees that each round adds."""
     mined_pixels: float
     """The most that a round searches for hard negatives."""
-    schedule: Schedule
+    schedule: TreeConfig
     rejection: Rejection
 
 
 def grow(
-    examples: Examples,
-    held_out: Examples,
+    examples: ExampleSource,
+    held_out: ExampleSource,
     growth: Growth,
     method: Method,
     seed: Seed,

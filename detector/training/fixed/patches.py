@@ -21,8 +21,10 @@ from taylorboost.vision.boxes import Boxes, around, centres, pixels_under
 CUTOUT_SIZE = 56
 """The square root of an object's area in a cut-out, at most."""
 _NEEDED_SIZE = 36  # the same for the smallest object in a backdrop
-_BACKDROP_PIXELS = 330_000
-_ALL_BACKDROP_PIXELS = 330_000_000
+_BACKDROP_PIXELS = 330_000  # of one backdrop
+_ALL_BACKDROP_PIXELS = 330_000_000  # of all that are kept
+_CUTOUT_REACH = 2.2  # times its box, that is cut out with an object
+_TILES_FROM = 1.3  # times the scale of the whole backdrop, from which tiles are worth keeping
 
 
 class Cutout(NamedTuple):
@@ -58,7 +60,7 @@ def _shrunk(image: Image, scale: float) -> tuple[Image, Boxes]:
 
 
 def _cut_out(image: Image, box: Boxes, is_grey: bool, is_crop: bool) -> Cutout:
-    rows, columns = pixels_under(around(centres(box), 2.2 * box[2:] + 2))
+    rows, columns = pixels_under(around(centres(box), _CUTOUT_REACH * box[2:] + 2))
     shrunk, factors = _shrunk(image[rows, columns], CUTOUT_SIZE / np.sqrt(box[2] * box[3]))
     return Cutout(shrunk, (box - (columns.start, rows.start, 0, 0)) * factors, is_grey, is_crop)
 
@@ -67,7 +69,10 @@ def _backdrops(image: Image, scene: Scene, scale: float, is_grey: bool) -> list[
     """The whole picture, small; and where small objects need more pixels, tiles of it."""
     whole_scale = np.sqrt(_BACKDROP_PIXELS / (image.shape[0] * image.shape[1]))
     found = []
-    for each in [whole_scale, scale] if min(scale, 1) > 1.3 * whole_scale else [whole_scale]:
+    scales = [whole_scale]
+    if min(scale, 1) > _TILES_FROM * whole_scale:
+        scales.append(scale)
+    for each in scales:
         shrunk, factors = _shrunk(image, each)
         side = np.sqrt(_BACKDROP_PIXELS) if each != whole_scale else np.inf
         cuts = (spans(length, max(round(length / side), 1)) for length in shrunk.shape[:2])

@@ -10,12 +10,12 @@ from scipy.linalg import cho_factor, cho_solve
 
 from detector.inference.kernels import CELL_POWERS
 from detector.inference.stage import RefiningStage, Window
-from detector.training.fixed.examples import Examples, Seed
+from detector.training.fixed.examples import ExampleSource, Seed
 from taylorboost.compute.blas import single_threaded
 from taylorboost.vision import haar
 from taylorboost.vision.channels import CHANNELS, EDGES, Tables, cell_values
 
-_BATCH = 2048
+_BATCH = 2048  # examples at a time
 _REACH = 1.4  # the windows beside the nearest one often pass too
 _RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 
@@ -32,8 +32,8 @@ def normalised_cells(tables: Tables, window: Window) -> NDArray[np.float32]:
 
 def with_regressor(
     stage: RefiningStage,
-    examples: Examples,
-    held_out: Examples,
+    examples: ExampleSource,
+    held_out: ExampleSource,
     count: int,
     channels: tuple[int, ...],
     seed: Seed,
@@ -41,7 +41,7 @@ def with_regressor(
     """Ridge regression, with the penalty that does best on the held-out objects."""
     window, tables = stage.window, examples.empty(_BATCH)
 
-    def batch(source: Examples, number: int) -> tuple[NDArray, NDArray]:
+    def batch(source: ExampleSource, number: int) -> tuple[NDArray, NDArray]:
         targets = source.positives(tables, (*seed, number), _REACH)
         return normalised_cells(tables, window)[:, :, channels], targets
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from detector.annotations.scenes import Scene
+from detector.inference.fixed.cascade import FixedCascade
 from detector.inference.fixed.view import View
 from detector.inference.stage import RefiningStage
 from detector.model import Model
@@ -20,11 +21,11 @@ from detector.training.boosting import Method
 from detector.training.calibration import balanced_scale
 from detector.training.checkpoint import Checkpoint
 from detector.training.fixed import holdout, plan
-from detector.training.fixed.examples import Examples
+from detector.training.fixed.examples import ExampleSource
 from detector.training.fixed.growing import Growth, grow
 from detector.training.fixed.patches import Cutout, Patches, gather
 from detector.training.fixed.regressor import with_regressor
-from detector.training.settings import Settings, Trained, size_range
+from detector.training.settings import SMALLEST_SHARE, Settings, Trained, size_range
 from taylorboost.boosting.losses import choose
 from taylorboost.jobs.progress import progress
 from taylorboost.storage.files import fingerprint
@@ -33,7 +34,7 @@ from taylorboost.vision.channels import CHANNEL_SETS
 
 log = logging.getLogger(__name__)
 
-_WALLS = 60
+_WALLS = 60  # collages of held-out crops, on which a view is calibrated
 
 
 def train_fixed(
@@ -49,7 +50,7 @@ def train_fixed(
         own, held = ([scene.of_class(class_id) for scene in part] for part in (training, held_out))
         found = _train_class(class_id, own, held, sizes, settings, threads, kept)
         views += [view._replace(class_id=class_id) for view in found]
-    model = Model(names, tuple(views), 0.5, *sizes)
+    model = Model(names, FixedCascade(tuple(views)), 0.5, *sizes)
     outcomes = holdout.try_out(model, held_out, threads)
     return Trained(model, outcomes, np.arange(len(outcomes)))
 
@@ -64,7 +65,7 @@ def _train_class(
     settings: Settings, threads: int, checkpoint: Checkpoint,
 ) -> list[View]:  # fmt: skip
     boxes = np.vstack([scene.boxes for scene in training + held_out])
-    smallest = float(np.quantile(np.sqrt(area(boxes)), 0.02))
+    smallest = float(np.quantile(np.sqrt(area(boxes)), SMALLEST_SHARE))
     with progress(total=len(training) + len(held_out), desc="Reading", unit="picture") as bar:
         patches, spare = (
             gather(part, smallest, settings.seed, threads, bar.update)
@@ -100,7 +101,9 @@ def _train_class(
 def _calibrated(
     view: View, tests: list[Scene], least: float, most: float | None, threads: int
 ) -> View:
-    outcomes = holdout.try_out(Model(("",), (view,), 0.5, least, most), tests, threads)
+    outcomes = holdout.try_out(
+        Model(("",), FixedCascade((view,)), 0.5, least, most), tests, threads
+    )
     cutoff = float(view.verifier.cutoffs[-1])
     centre, spread = balanced_scale(outcomes, view.centre, view.spread, cutoff)
     return view._replace(centre=centre, spread=spread)
@@ -116,7 +119,7 @@ class _ViewTrainer:
 
     def train(
         self, index: int, aspect: float, cutouts: list[Cutout], held: list[Cutout], min_size: float
-    ) -> tuple[View, Examples]:
+    ) -> tuple[View, ExampleSource]:
         """The view, and the source of its held-out examples."""
         settings, backdrops = self.settings, self.patches.backdrops
         if not cutouts:
@@ -129,10 +132,17 @@ class _ViewTrainer:
         growths = plan.choose_growth(effort, settings.haste, fine)
         log.info(
             "View %d: %d objects, aspect ratio %.2f, %s channels%s%s, from %.0f pixels tall",
-            *(index + 1, len(cutouts), np.exp(aspect), channels),
-            *(", mirrored too" * variation.mirror, ", upside down too" * variation.upend, min_size),
+            index + 1,
+            len(cutouts),
+            np.exp(aspect),
+            channels,
+            ", mirrored too" if variation.mirror else "",
+            ", upside down too" if variation.upend else "",
+            min_size,
         )
-        examples = Examples(cutouts, backdrops, variation, coarse, fine, min_size, self.threads)
+        examples = ExampleSource(
+            cutouts, backdrops, variation, coarse, fine, min_size, self.threads
+        )
         stages: list[RefiningStage] = []
         work = sum(map(_work, growths))
         with progress(total=work, desc=f"View {index + 1}", counts=False) as bar:
@@ -148,8 +158,8 @@ class _ViewTrainer:
     def _stage(
         self,
         place: tuple[int, int],
-        examples: Examples,
-        judges: Examples,
+        examples: ExampleSource,
+        judges: ExampleSource,
         growth: Growth,
         method: Method,
         bar: Any,

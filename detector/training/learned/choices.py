@@ -37,6 +37,10 @@ _FULL_OBJECTS = 450
 _LEAST_WORK = 0.25
 _HELD_OUT_OBJECTS = 150  # wanted, within the next two shares of all
 _HELD_OUT_SHARES = 0.15, 0.35
+_SMALL_QUANTILE = 0.25  # of a class's sizes, which counts as its small objects'
+_BLUR = 0.7  # share of the blur that the fixed channels are trained with
+_GREY_SHARE = 0.04  # of the variants
+_COMPRESSED_SHARE = 0.1  # of the variants
 
 
 class Sizes(NamedTuple):
@@ -80,7 +84,7 @@ def choose_sizes(scenes: Sequence[Scene], sides: NDArray[np.float64], settings: 
         _USUAL_OBJECT / float(np.median(sizes)),
         _LARGEST_ZOOM,
     )
-    small = smallest_class(scenes, sizes, 0.25)
+    small = smallest_class(scenes, sizes, _SMALL_QUANTILE)
     wanted = min(_SMALL_OBJECT / small, math.sqrt(_COSTLY_PIXELS) / usual_side)
     zoom = max(affordable, wanted, _TINY_OBJECT / small)
     least = max(least, 1 / zoom)
@@ -105,9 +109,9 @@ def choose_variation(base: Variation, photos: Sequence[Photo], classes: int) -> 
         base,
         mirror=mirror,
         upend=upend,
-        blur=0.7 * base.blur,
-        grey_objects=0.04,
-        jpeg=0.1,
+        blur=_BLUR * base.blur,
+        grey_objects=_GREY_SHARE,
+        jpeg=_COMPRESSED_SHARE,
         tilt=base.tilt,
     )
 

@@ -20,7 +20,7 @@ _NEW_CLASS_LOGIT = -4.0  # a new class starts out as rare everywhere
 def starting_model(name: PathLike | None) -> Model:
     """The model of this name or file, or else the base."""
     model = Model.load(name or BASE)
-    if not model.learned:
+    if not model.has_networks:
         raise ValueError(f"{name}: it uses fixed channels, so there is no network to go on from")
     return model
 
@@ -44,7 +44,6 @@ def with_classes(network: Network, first_class: int, earlier: Sequence[int | Non
 
 
 def _earlier_classes(model: Model, names: Sequence[str]) -> list[int | None]:
-    assert model.learned is not None
     # The base's networks know more classes than it reports.
     known = {name: kind for kind, name in enumerate(model.notes.get("network_classes", ()))}
     known |= {name.casefold(): kind for name, kind in zip(model.names, model.learned.classes)}
@@ -53,13 +52,12 @@ def _earlier_classes(model: Model, names: Sequence[str]) -> list[int | None]:
 
 def scanning_start(model: Model, names: Sequence[str]) -> Network:
     """A class that the model knows by name keeps what it has learned."""
-    assert model.learned is not None
     return with_classes(model.learned.network, FIRST_CLASS, _earlier_classes(model, names))
 
 
 def crop_start(model: Model, names: Sequence[str]) -> CropNetwork:
     """Likewise. A model of format 2 has no crop network, so the base's is taken."""
-    if not (model.learned and model.learned.crop_network):
+    if not model.learned.crop_network:
         return crop_start(Model.load(BASE), names)
     network, side = model.learned.crop_network
     return CropNetwork(with_classes(network, EDGES, _earlier_classes(model, names)), side)

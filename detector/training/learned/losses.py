@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.annotations.scenes import EVERY_CLASS
 from detector.inference.learned.crops import EDGE_UNIT
 from detector.inference.learned.maps import EDGES, FIRST_CLASS, INSIDE, output_strides
-from detector.training.learned.photos import EVERY_CLASS, Labels
+from detector.training.learned.photos import Labels
 from taylorboost.network.description import Floats, Network
-from taylorboost.network.training.loop import Loss
+from taylorboost.network.training.loop import LossSum
 from taylorboost.vision.boxes import Boxes, area, centres, iou
 
 CELLS_AN_OBJECT = 9
@@ -178,13 +179,13 @@ class ScanningObjective:
         gradient[wanted.cells, :EDGES] = box_weights[:, None] * by_distance * (found + 1)
         return float(value + (box_weights * box_losses).sum()), gradient
 
-    def __call__(self, outputs: Mapping[str, Floats], labels: Sequence[Labels]) -> Loss:
+    def __call__(self, outputs: Mapping[str, Floats], labels: Sequence[Labels]) -> LossSum:
         maps = list(outputs.values())
         joined = np.concatenate([each.reshape(len(labels), -1, each.shape[3]) for each in maps], 1)
         assignments = list(map(self.assign, joined, labels))
         values, gradients = zip(*map(self.loss, joined, assignments))
         parts = np.split(np.array(gradients), self._ends[:-1], axis=1)
-        return Loss(
+        return LossSum(
             {name: part.reshape(each.shape) for name, part, each in zip(outputs, parts, maps)},
             sum(values),
             sum(float(each.quality.sum()) + _WEIGHT_A_PICTURE for each in assignments),
@@ -213,7 +214,7 @@ class CropLabels(NamedTuple):
         return cls(fit, (fit > 0) | ~labels.excuses(box, classes), outward)
 
 
-def crop_objective(outputs: Mapping[str, Floats], labels: Sequence[CropLabels]) -> Loss:
+def crop_objective(outputs: Mapping[str, Floats], labels: Sequence[CropLabels]) -> LossSum:
     [(name, values)] = outputs.items()
     fit, counts, outward = map(np.array, zip(*labels))
     edges, logits = np.split(values.reshape(len(labels), -1), [EDGES], axis=1)
@@ -222,4 +223,4 @@ def crop_objective(outputs: Mapping[str, Floats], labels: Sequence[CropLabels]) 
         [box_weights * EDGE_UNIT * np.sign(errors), counts * (_chances(logits) - fit)]
     )
     value = (box_weights * np.abs(errors)).sum() + (counts * _cross_entropy(logits, fit)).sum()
-    return Loss({name: gradient.reshape(values.shape)}, float(value), len(labels))
+    return LossSum({name: gradient.reshape(values.shape)}, float(value), len(labels))

@@ -25,9 +25,11 @@ _ROUNDNESS = 0.6  # between an object that fills its box's corners (0) and an el
 _LEAST_ZOOM = 0.6  # below it a photo is halved first, as detection does
 _OVERHANG = 0.12  # of its size, by which the object in focus may leave a view
 _GREY = 128, 128, 128
+_WIDTH_BIAS = (0.8, 1.4)  # a factor for a piece's width, in choosing which side to cut
+_VARIANT_ZOOMS = (-0.3, 0.25)  # as logarithms
 
 
-class View(NamedTuple):
+class Placement(NamedTuple):
     """How a photo is laid on a piece of a mosaic."""
 
     photo: Photo
@@ -53,7 +55,7 @@ def pieces(
     waiting = [(0, 0, width, height)]
     while waiting:
         x, y, width, height = waiting.pop()
-        is_wide = width * rng.uniform(0.8, 1.4) > height
+        is_wide = width * rng.uniform(*_WIDTH_BIAS) > height
         length = width if is_wide else height
         if length < 2 * least or rng.random() > chance:
             yield x, y, width, height
@@ -65,7 +67,7 @@ def pieces(
             waiting += [(x, y, width, cut), (x, y + cut, width, height - cut)]
 
 
-def _view_centre(view: View, extent: NDArray, rng: np.random.Generator) -> NDArray[np.float64]:
+def _view_centre(view: Placement, extent: NDArray, rng: np.random.Generator) -> NDArray[np.float64]:
     """The point of the photo in the middle of a view of this size, which stays inside if it can."""
     size = np.array(view.photo.image.shape[1::-1])
     if view.focus is None:
@@ -102,7 +104,7 @@ def warped(photo: Photo, centre: NDArray, linear: NDArray, size: NDArray, border
 
 
 def render(
-    view: View, width: int, height: int, variation: Variation, rng: np.random.Generator
+    view: Placement, width: int, height: int, variation: Variation, rng: np.random.Generator
 ) -> Photo:
     """A view of this size through another camera, with the boxes that it shows."""
     photo, size = view.photo, np.array([width, height])
@@ -128,7 +130,7 @@ def render(
 
 def mosaic(
     layout: Iterable[tuple[int, int, int, int]],
-    choose: Callable[[int, int, np.random.Generator], View],
+    choose: Callable[[int, int, np.random.Generator], Placement],
     variation: Variation,
     rng: np.random.Generator,
 ) -> tuple[Image, Labels]:
@@ -145,6 +147,6 @@ def mosaic(
 
 def variant(photo: Photo, variation: Variation, rng: np.random.Generator) -> Photo:
     """The whole photo at a slightly other size, and through another camera."""
-    zoom = math.exp(rng.uniform(-0.3, 0.25))
+    zoom = math.exp(rng.uniform(*_VARIANT_ZOOMS))
     width, height = (max(round(zoom * side), 2) for side in photo.image.shape[1::-1])
-    return render(View(photo, zoom), width, height, variation, rng)
+    return render(Placement(photo, zoom), width, height, variation, rng)

@@ -40,7 +40,7 @@ _STAGES_TIME = 0.08
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     network: Network
     crop_network: CropNetwork
     """The two networks as they start."""
@@ -65,7 +65,7 @@ class Plan:
         return self.network.channels(next(iter(self.network.outputs.values()))) - FIRST_CLASS
 
 
-class Result(NamedTuple):
+class TrainedCascade(NamedTuple):
     cascade: LearnedCascade
     held_out: dict[int, Outcome]
     """By the index of the photo."""
@@ -76,7 +76,7 @@ class Result(NamedTuple):
 class _Search:
     """Runs a cascade over photos."""
 
-    def __init__(self, plan: Plan, threads: int) -> None:
+    def __init__(self, plan: TrainingPlan, threads: int) -> None:
         self._zoom, self._seed, self._threads = plan.zoom, plan.scanning.seed, threads
 
     def _some(self, photos: dict[int, Photo], pixels: float) -> list[Photo]:
@@ -106,7 +106,7 @@ class NetworkTraining:
     """The two phases of both networks. `advance` is told of each share of the work that is done."""
 
     def __init__(
-        self, plan: Plan, split: Split, checkpoint: Checkpoint, threads: int,
+        self, plan: TrainingPlan, split: Split, checkpoint: Checkpoint, threads: int,
         advance: Callable[[float], object],
     ) -> None:  # fmt: skip
         self._plan, self._split, self._checkpoint = plan, split, checkpoint
@@ -168,9 +168,9 @@ class NetworkTraining:
 
 
 def train_cascade(
-    plan: Plan, split: Split, settings: Settings, checkpoint: Checkpoint, threads: int,
+    plan: TrainingPlan, split: Split, settings: Settings, checkpoint: Checkpoint, threads: int,
     advance: Callable[[float], object],
-) -> Result:  # fmt: skip
+) -> TrainedCascade:  # fmt: skip
     """`advance` is told of each share of the work that is done."""
     networks = NetworkTraining(plan, split, checkpoint, threads, advance)
     samples, indices = stage_samples(split, plan.stage_pixels / plan.zoom**2, settings.seed)
@@ -181,4 +181,4 @@ def train_cascade(
     fit = _Search(plan, threads).outcomes(
         cascade, split.training, _CHECKED_PIXELS * plan.stage_pixels
     )
-    return Result(networks.second_phase(cascade), dict(zip(indices, outcomes)), fit)
+    return TrainedCascade(networks.second_phase(cascade), dict(zip(indices, outcomes)), fit)

@@ -10,15 +10,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.annotations.scenes import Scene
+from detector.annotations.scenes import EVERY_CLASS, Scene, on_ignored_regions
 from detector.training import groups
 from taylorboost.compute.threads import stream, wait_for_room
 from taylorboost.media.images import Image, image_size, read_reduced
 from taylorboost.media.spool import Spool, SpooledImage
-from taylorboost.vision.boxes import Boxes, area, intersection
-
-EVERY_CLASS = -1
-"""The class of a region that is ignored whatever is found there."""
+from taylorboost.vision.boxes import Boxes
 
 
 class Labels(NamedTuple):
@@ -42,8 +39,8 @@ class Labels(NamedTuple):
 
     def excuses(self, box: Boxes, classes: int) -> NDArray[np.bool_]:
         """For each class, whether this box lies at least half on one of its ignored regions."""
-        under = self.class_id[self.is_ignored & (2 * intersection(box, self.boxes) >= area(box))]
-        return np.isin(np.arange(classes), under) | (EVERY_CLASS in under)
+        regions = self.select(self.is_ignored)
+        return on_ignored_regions(box[None], np.arange(classes), regions.boxes, regions.class_id)
 
 
 class Photo(NamedTuple):

@@ -16,7 +16,7 @@ from detector.inference.stage import Stage
 from detector.training.boosting import (
     Method,
     Rejection,
-    Schedule,
+    TreeConfig,
     blank_stage,
     boost,
     choose_cutoffs,
@@ -31,7 +31,7 @@ _NEGATIVES_A_PICTURE = 40  # of the cells that are not faint, and as many from a
 _HIT = 0.5  # IoU
 _MOST_EXAMPLES = 20_000  # of each kind
 _TREES = 16
-_SCHEDULE = Schedule(depth=2, learning_rate=0.5, examples=4000, features=150, trees_a_draw=8)
+_SCHEDULE = TreeConfig(depth=2, learning_rate=0.5, examples=4000, features=150, trees_a_draw=8)
 _LOST_OBJECTS = 0.003  # the share of the held-out objects that it may reject
 _KEPT_NEGATIVES = 0.2  # the share of the negatives that it need not reject
 _CHANNEL_DRAWS = 0, 0, 0, *range(SCAN_CHANNELS)  # the likeliest class's channel most often

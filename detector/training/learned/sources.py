@@ -14,7 +14,14 @@ from detector.inference.learned.crops import CONTEXT
 from detector.inference.learned.maps import LEVEL_FACTOR
 from detector.training.augment import Variation, cut_off, photograph
 from detector.training.learned.losses import CropLabels
-from detector.training.learned.mosaics import View, mosaic, one_of, pieces, random_flips, warped
+from detector.training.learned.mosaics import (
+    Placement,
+    mosaic,
+    one_of,
+    pieces,
+    random_flips,
+    warped,
+)
 from detector.training.learned.photos import Labels, Photo
 from taylorboost.network.training.loop import Example
 from taylorboost.vision.boxes import Boxes, area, around, centres
@@ -82,18 +89,18 @@ class MosaicSource:
         usual = config.zoom * math.sqrt(np.median(area(self._draw_object.boxes)))
         self._least_piece = max(round(_PIECE_OBJECTS * usual), _SMALLEST_PIECE)
 
-    def view(self, width: int, height: int, rng: np.random.Generator) -> View:
+    def view(self, width: int, height: int, rng: np.random.Generator) -> Placement:
         config = self._config
         zoom = config.zoom * math.exp(rng.uniform(-config.zoom_spread, config.zoom_spread))
         tilt = self._variation.random_tilt(rng)
         if self._variation.upend:
             tilt += rng.uniform(0, 360) if rng.random() < _FREE_TURNS else 90 * rng.integers(4)
         if rng.random() < config.anywhere_share:
-            return View(one_of(self._photos, rng), zoom, None, tilt)
+            return Placement(one_of(self._photos, rng), zoom, None, tilt)
         photo, box = self._draw_object(rng)
         while zoom * math.sqrt(area(box)) > 2 * config.side:  # a coarser level would find it
             zoom /= LEVEL_FACTOR
-        return View(
+        return Placement(
             photo, min(zoom, *(_LARGEST_SHOWN * np.array([width, height]) / box[2:])), box, tilt
         )
 

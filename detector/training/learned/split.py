@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.annotations.scenes import EVERY_CLASS
 from detector.training import groups
-from detector.training.learned.photos import EVERY_CLASS, Labels, Photo
+from detector.training.learned.photos import Labels, Photo
 from detector.training.learned.stages import Sample
 from taylorboost.vision.boxes import centres
 

@@ -146,7 +146,9 @@ def boost_verifier(
 ) -> tuple[LearnedCascade, list[Outcome]]:  # fmt: skip
     """The second half of `train_stages`."""
     same_object = cascade.geometry.same_object
-    examples = [verifier.Examples.of(each.candidates, each.scene, same_object) for each in judged]
+    examples = [
+        verifier.VerifierExamples.of(each.candidates, each.scene, same_object) for each in judged
+    ]
 
     def half(fold: int) -> Verifier:
         own = [each for each, its_fold in zip(examples, folds) if its_fold == fold]

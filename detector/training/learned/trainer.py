@@ -18,7 +18,7 @@ from detector.training import folders, groups
 from detector.training.augment import Variation
 from detector.training.checkpoint import Checkpoint
 from detector.training.learned import choices, heads, split
-from detector.training.learned.phases import Plan, train_cascade
+from detector.training.learned.phases import TrainingPlan, train_cascade
 from detector.training.learned.photos import KeptScenes, keep_scenes, size_of
 from detector.training.learned.sources import MosaicConfig, MosaicSource
 from detector.training.settings import Settings, Trained
@@ -54,9 +54,9 @@ def _picture_key(scene: Scene) -> int:
 def _plan(
     start: Model, names: Sequence[str], sizes: choices.Sizes, work: choices.Work,
     variation: Variation, settings: Settings,
-) -> Plan:  # fmt: skip
+) -> TrainingPlan:  # fmt: skip
     config = MosaicConfig(sizes.zoom)
-    return Plan(
+    return TrainingPlan(
         network=heads.scanning_start(start, names),
         crop_network=heads.crop_start(start, names),
         geometry=sizes.geometry,
@@ -107,7 +107,6 @@ def train_learned(
         (scene.boxes.tobytes(), scene.class_id.tobytes(), scene.ignored.tobytes())
         for scene in scenes
     ]
-    assert start.learned is not None
     key = fingerprint(repr(settings), names, keys, labels, start.learned.network.checksum)
     with (
         spooling(checkpoint_path and checkpoint_path.parent) as spool,
@@ -144,6 +143,6 @@ def train_learned(
         "pictures": sorted({*learned, *start.notes.get("pictures", [])}),
         "held_out_were_seen": not is_unseen[list(outcomes)].all(),
     }
-    model = Model(names, (), 0.5, sizes.least, sizes.most, notes, cascade, sizes.picture_side)
+    model = Model(names, cascade, 0.5, sizes.least, sizes.most, notes, sizes.picture_side)
     held_out = [_in_own_pixels(each, scenes[i], kept.scales[i]) for i, each in outcomes.items()]
     return Trained(model, held_out, group_of[list(outcomes)], fit)

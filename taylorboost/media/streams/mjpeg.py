@@ -10,11 +10,13 @@ import re
 from collections.abc import Iterable, Iterator
 
 _MOST_BYTES = 64 << 20  # without a whole picture
-_JPEG_START, _PNG_START = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
+_JPEG_START = b"\xff\xd8\xff"
+_PNG_START = b"\x89PNG\r\n\x1a\n"
 _START = re.compile(_JPEG_START + b"|" + _PNG_START)
 _PNG_END = re.compile(b"IEND\xae\x42\x60\x82")
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")  # the others may stand among the coded pixels
-_START_OF_IMAGE, _END_OF_IMAGE = 0xD8, 0xD9
+_START_OF_IMAGE = 0xD8  # a JPEG marker
+_END_OF_IMAGE = 0xD9
 
 
 def is_motion_jpeg(content_type: str, start: bytes, has_size: bool) -> bool:

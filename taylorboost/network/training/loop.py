@@ -32,7 +32,7 @@ class Example(NamedTuple):
     labels: Any
 
 
-class Loss(NamedTuple):
+class LossSum(NamedTuple):
     """Summed over some examples. A step divides both the gradients and the value by `weight`."""
 
     gradients: Mapping[str, Floats]
@@ -43,7 +43,7 @@ class Loss(NamedTuple):
 
 Source = Callable[[np.random.Generator], Example]
 """Draws a fresh example, always of one size."""
-Objective = Callable[[Mapping[str, Floats], Sequence[Any]], Loss]
+Objective = Callable[[Mapping[str, Floats], Sequence[Any]], LossSum]
 """From the network's outputs on some examples, and their labels."""
 
 
@@ -126,7 +126,7 @@ class Training:
         self.steps_done = number
         return sum(loss.value for loss in losses) / weight
 
-    def _run_pass(self, source: Source, step: int, index: int) -> Loss:
+    def _run_pass(self, source: Source, step: int, index: int) -> LossSum:
         rng = np.random.default_rng((self.config.seed, step, index))
         images, labels = zip(*(source(rng) for _ in range(self.config.pictures)))
         loss = self._objective(self._floats.forward(images), labels)

@@ -13,7 +13,8 @@ from taylorboost.network import steps
 from taylorboost.network.description import Floats, Network
 from taylorboost.network.kernels import CHANNEL_MULTIPLE
 
-ZERO, ONE = 0, 1
+ZERO = 0
+ONE = 1
 """The vector begins with these two constants, so that every packed number is one of its entries."""
 
 

@@ -13,7 +13,7 @@ from helpers import PHOTO, badge, badge_scene, pasted, refused, run, texture, wr
 from detector.annotations import read_dataset
 from detector.detector import Detections
 from detector.labelling import server, session
-from detector.labelling.learning.order import Description, Order, doubt_of
+from detector.labelling.learning.order import Order, PhotoDescriptor, doubt_of
 from detector.labelling.learning.proposals import disagreements
 from detector.labelling.opening import open_set
 from detector.labelling.table import Label, PhotoLabels
@@ -151,7 +151,7 @@ def test_varied_photos_come_first_then_doubtful_ones_and_near_duplicates_last():
     kinds, layouts = rng.normal(size=(3, 16)), np.eye(31, dtype=np.float32)
     for index in range(30):
         content = kinds[index // 10] + 0.5 * rng.normal(size=16)
-        order.descriptions[index] = Description(content.astype(np.float32), layouts[index])
+        order.descriptions[index] = PhotoDescriptor(content.astype(np.float32), layouts[index])
     order.descriptions[30] = order.descriptions[0]
     assert {index % 30 // 10 for index in order.next_photos(set(), 3)} == {0, 1, 2}
     order.doubts = dict.fromkeys(range(31), 0.1) | {17: 3.0, 30: 9.0}

@@ -51,7 +51,7 @@ def test_trees_equal_an_exhaustive_search(order, depth, missing):
     booster.step(
         TreeLearner(padded(x.T, np.uint8), 16, depth=depth, damping=2, has_missing=missing)
     )
-    g = y * loss.slope(y * start)
+    g = y * loss.gradient(y * start)
     w = loss.curvature(y * start) if order == "quad" else 1
     expected = naive_tree(x, g * importance, w * importance, depth, 2, missing)
     assert booster.scores - start == pytest.approx(expected, abs=1e-4)
@@ -62,7 +62,7 @@ def test_lines_equal_weighted_least_squares():
     start = np.random.default_rng(1).normal(0, 1, len(y))
     booster = Booster(loss, "quad", y, scores=start, tolerance=None)
     line, _ = booster.step(LineLearner(padded(x.T), 0))
-    g, w = y * loss.slope(y * start), loss.curvature(y * start)
+    g, w = y * loss.gradient(y * start), loss.curvature(y * start)
     fits = [np.polyval(np.polyfit(column, -g / w, 1, w=np.sqrt(w)), column) for column in x.T]
     best = np.argmax([(g @ h) ** 2 / (w @ h**2) for h in fits])
     assert line.feature == best

@@ -15,20 +15,20 @@ def derivative(function, v, step=1e-5):
 
 @pytest.mark.parametrize("loss", ALL, ids=repr)
 def test_derivatives_match_finite_differences(loss):
-    assert loss.slope(V) == pytest.approx(derivative(loss.value, V), rel=1e-5, abs=1e-7)
+    assert loss.gradient(V) == pytest.approx(derivative(loss.value, V), rel=1e-5, abs=1e-7)
     if isinstance(loss, Tangent):
         assert loss.curvature(V) == pytest.approx(
             2 * derivative(lambda v: 2 * np.arctan(v), V) ** 2
         )
     else:
-        assert loss.curvature(V) == pytest.approx(derivative(loss.slope, V), rel=1e-4, abs=1e-7)
+        assert loss.curvature(V) == pytest.approx(derivative(loss.gradient, V), rel=1e-4, abs=1e-7)
 
 
 @pytest.mark.parametrize("loss", ALL, ids=repr)
 def test_the_link_gives_the_probability_at_which_a_score_is_best(loss):
     f = np.linspace(-0.5, 0.5, 11)
     p = loss.probability(f)
-    assert p * loss.slope(f) == pytest.approx((1 - p) * loss.slope(-f))
+    assert p * loss.gradient(f) == pytest.approx((1 - p) * loss.gradient(-f))
 
 
 @pytest.mark.parametrize("loss", ALL, ids=repr)
@@ -38,7 +38,7 @@ def test_the_kernel_reads_the_same_derivatives_from_the_table(loss):
             self.seen = derivatives.values[:2, : len(V)].copy()
 
     Booster(loss, "quad", -np.ones(len(V)), scores=-V).step(spy := Spy())
-    assert -spy.seen[0] == pytest.approx(loss.slope(V), rel=1e-3, abs=1e-5)
+    assert -spy.seen[0] == pytest.approx(loss.gradient(V), rel=1e-3, abs=1e-5)
     assert spy.seen[1] == pytest.approx(loss.curvature(V), rel=1e-3, abs=1e-5)
 
 
@@ -50,7 +50,7 @@ def test_distributions_rebuild_the_three_closed_forms(margin):
         (choose(stats.t(2, scale=np.sqrt(2)), margin=1 / margin)[0], CBoost(margin)),
     ]
     for built, closed in pairs:
-        for name in ("value", "slope", "curvature", "probability"):
+        for name in ("value", "gradient", "curvature", "probability"):
             assert getattr(built, name)(V) == pytest.approx(getattr(closed, name)(V), abs=1e-4)
 
 

@@ -16,7 +16,7 @@ from taylorboost.compute import threads
 from taylorboost.jobs.batch import run_batch
 from taylorboost.jobs.cluster import shares
 from taylorboost.jobs.inputs import Takes
-from taylorboost.jobs.plan import Request, Task, make_plan
+from taylorboost.jobs.plan import BatchRequest, Task, make_plan
 from taylorboost.media.images import read_image, write_image
 from taylorboost.storage.files import atomically, fingerprint
 from taylorboost.storage.records import json_lines, write_lines
@@ -41,7 +41,7 @@ def batch(failures=None, settings=""):
         write_image(task.drawn, read_image(task.path), signed=True)
         return [{"number": number}]
 
-    request = Request(["in"], "out.json", "copies")
+    request = BatchRequest(["in"], "out.json", "copies")
     plan = make_plan("detect", request, Takes.PICTURES, [Path("model")])
     run_batch(plan, job, json_lines, settings)
     return done
@@ -110,7 +110,10 @@ def test_a_second_run_on_one_output_is_refused():
         return [{"number": 7}]
 
     run_batch(
-        make_plan("detect", Request(["in/0.png"], "out.json"), Takes.PICTURES), job, json_lines, ""
+        make_plan("detect", BatchRequest(["in/0.png"], "out.json"), Takes.PICTURES),
+        job,
+        json_lines,
+        "",
     )
     assert written() == [7]
     with atomically("a.txt"), pytest.raises(ValueError, match="another run"):

@@ -12,7 +12,7 @@ import pytest
 from helpers import refused, run, texture, write_clip
 
 from taylorboost.jobs.inputs import Takes, find_inputs
-from taylorboost.jobs.plan import Request, make_plan
+from taylorboost.jobs.plan import BatchRequest, make_plan
 from taylorboost.media.images import image_size, write_image
 from taylorboost.storage.files import is_signed
 from taylorboost.storage.modelfile import SHIPPED
@@ -180,7 +180,7 @@ def test_no_input_changes_and_success_leaves_every_output(seed):
         return rng.choice([None, detour + rng.choice(rng.choice([sources, others, fresh, fresh]))])
 
     inputs = rng.choices(sources, k=rng.randint(1, 3))
-    request = Request(inputs, output(), output(), output(), overwrite=rng.random() < 0.4)
+    request = BatchRequest(inputs, output(), output(), output(), overwrite=rng.random() < 0.4)
     options = [f"--{k}={v}" for k in ("output", "draw", "blur") if (v := getattr(request, k))]
     read = [
         each.name for n in inputs for each in find_inputs(n, Takes.PICTURES_AND_VIDEOS, Counter())

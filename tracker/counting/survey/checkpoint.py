@@ -28,11 +28,11 @@ from tracker.multiple.carrying import Carrier
 from tracker.multiple.detecting import DetectionSource
 from tracker.multiple.linking.appearance import Appearance
 from tracker.multiple.linking.associator import Associator
+from tracker.multiple.linking.camera import CameraPose
 from tracker.multiple.linking.evidence import EvidenceScale
 from tracker.multiple.linking.linker import Linker
 from tracker.multiple.linking.motion import Motion, State
 from tracker.multiple.linking.tracklet import ObjectClass, Observation, Tracklet
-from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.offline import OfflineTracker, OpenFrame
 from tracker.multiple.parameters import Parameters
 from tracker.multiple.tracker import MultiTracker
@@ -44,12 +44,41 @@ _HEADING = b"TaylorBoost checkpoint "
 _LEAST_PAUSE = 1.0  # seconds between two saves
 _MOST_SAVING = 0.02  # share of the time that saving may take
 _STATE_CLASSES = (
-    *(float, collections.Counter, collections.defaultdict, collections.deque),
-    *(FootagePlace, Place, Tally, Occupancy, SizeSamples, Span, Layout),
-    *(counter.Counter, counter.Event, counter.Instant, counter.Side, counter.Visitor),
-    *(OfflineTracker, OpenFrame, MultiTracker, DetectionSource, Carrier, Parameters),
-    *(Associator, Linker, EvidenceScale, Motion, State, Viewpoint),
-    *(Tracklet, Observation, ObjectClass, Appearance, Moment, Track, Tracks),
+    float,
+    collections.Counter,
+    collections.defaultdict,
+    collections.deque,
+    FootagePlace,
+    Place,
+    Tally,
+    Occupancy,
+    SizeSamples,
+    Span,
+    Layout,
+    counter.Counter,
+    counter.Event,
+    counter.Instant,
+    counter.Side,
+    counter.Visitor,
+    OfflineTracker,
+    OpenFrame,
+    MultiTracker,
+    DetectionSource,
+    Carrier,
+    Parameters,
+    Associator,
+    Linker,
+    EvidenceScale,
+    Motion,
+    State,
+    CameraPose,
+    Tracklet,
+    Observation,
+    ObjectClass,
+    Appearance,
+    Moment,
+    Track,
+    Tracks,
 )
 """All that a checkpoint can hold, beside arrays and Python's plain values."""
 
@@ -91,7 +120,7 @@ class _Reader(pickle.Unpickler):
         return self._known[module, name]
 
 
-class Checkpoint:
+class SurveyCheckpoint:
     """One file, which serves only a run with the same `key`.
 
     `shared` names the objects in the state that are not saved, such as the detector.

@@ -8,7 +8,7 @@ import re
 from datetime import date, datetime, time, tzinfo
 from typing import NamedTuple
 
-MINUTE = 60
+MINUTE = 60  # seconds
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 _UNITS = {

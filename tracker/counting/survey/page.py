@@ -30,7 +30,11 @@ _MOST_CLASSES = 8  # with a colour and a column of their own; the rest are "othe
 _MOST_BARS = 60  # where the page chooses the interval
 _MOST_TICKS = 6  # on a clock axis
 _ROUND_TIMES = (
-    *(1, 2, 5, 10, 30),
+    1,
+    2,
+    5,
+    10,
+    30,
     *(minutes * MINUTE for minutes in (1, 2, 5, 15, 30)),
     *(hours * HOUR for hours in (1, 2, 3, 6, 12)),
     *(days * DAY for days in (1, 2, 7, 28, 364)),

@@ -85,7 +85,7 @@ def _cells(crops: Sequence[Crops]) -> NDArray[np.uint8]:
     return np.ascontiguousarray(np.vstack([colours, np.tile(rows, len(crops))]))
 
 
-class Classifier:
+class RivalClassifier:
     """Trees that tell the cells of one object's crops from those of its rivals' crops.
 
     Where both show the same, such as the ground or black trousers, the trees say nothing.

@@ -12,11 +12,11 @@ from taylorboost.media.images import Image
 from taylorboost.vision.boxes import Boxes, area, clipped, iou
 from taylorboost.vision.poses import CENTRE, Floats, boxes_of, poses_of
 from tracker.multiple.linking.appearance import Appearance, Colours, Crops, colours_of, crops_of
+from tracker.multiple.linking.camera import CameraPose
 from tracker.multiple.linking.evidence import EvidenceScale
 from tracker.multiple.linking.motion import Motion, State
 from tracker.multiple.linking.pairing import Indices, best_pairs, near_pairs, overlapping
 from tracker.multiple.linking.tracklet import ObjectClass, Observation, Tracklet
-from tracker.multiple.linking.viewpoint import Viewpoint
 from tracker.multiple.parameters import Parameters
 
 USUAL_FRAME_SECONDS = 1 / 30  # between frames, until their times say otherwise
@@ -49,19 +49,19 @@ class Associator:
         self.time = self.last_run = -np.inf
         """Of the present frame, and of the last in which the detector ran."""
         self.frame_seconds = USUAL_FRAME_SECONDS
-        self.viewpoint = Viewpoint()
+        self.camera_pose = CameraPose()
         self.lone_detections = 0
         """How many clear ones have had no match in the run before them or in the run after."""
 
     @property
     def boxes(self) -> Boxes:
         """Of the tracklets, in the present frame."""
-        return self.viewpoint.in_frame(boxes_of(self.states.pose))
+        return self.camera_pose.in_frame(boxes_of(self.states.pose))
 
-    def predict(self, time: float, viewpoint: Viewpoint) -> None:
+    def predict(self, time: float, camera_pose: CameraPose) -> None:
         if np.isfinite(self.time):
             self.frame_seconds = time - self.time
-        self.time, self.viewpoint = time, viewpoint
+        self.time, self.camera_pose = time, camera_pose
         for each in self.tracklets:
             each.has_ended |= time - each.last.time > self._parameters.longest_gap
         self.tracklets = [each for each in self.tracklets if not each.has_ended]
@@ -115,7 +115,7 @@ class Associator:
         if not any(each.misses for each in self.tracklets):
             return
         boxes = self.boxes
-        shares_inside = area(clipped(boxes, *self.viewpoint.size)) / area(boxes)
+        shares_inside = area(clipped(boxes, *self.camera_pose.size)) / area(boxes)
         for each, share_inside in zip(self.tracklets, shares_inside):
             patience = p.covered_patience if each.is_covered else p.patience
             is_overdue = self.time - each.last.time > patience or not each.is_confirmed
@@ -130,10 +130,13 @@ class Associator:
         is_single = ~_are_twins(found, p.twin_overlap)
         found = found[is_single]
         evidence = self._scale.evidence(found, thresholds[is_single])
-        poses, crops = poses_of(self.viewpoint.in_scene(found.boxes)), crops_of(image, found.boxes)
+        poses, crops = (
+            poses_of(self.camera_pose.in_scene(found.boxes)),
+            crops_of(image, found.boxes),
+        )
         doubt = p.weak_noise * np.maximum(1 - evidence, 0)
         corners, sides = found.boxes[:, :2], found.boxes[:, 2:]
-        room = np.minimum(corners, self.viewpoint.size - corners - sides).min(axis=1)
+        room = np.minimum(corners, self.camera_pose.size - corners - sides).min(axis=1)
         return _Measurements(
             found=found,
             poses=poses,

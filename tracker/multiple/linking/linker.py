@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from taylorboost.boosting.losses import Loss
 from taylorboost.vision.poses import CENTRE, Floats, sizes_of
-from tracker.multiple.linking.appearance import Classifier, evenly
+from tracker.multiple.linking.appearance import RivalClassifier, evenly
 from tracker.multiple.linking.associator import Associator
 from tracker.multiple.linking.motion import State, student_cost
 from tracker.multiple.linking.pairing import Indices, best_pairs, near_pairs
@@ -47,7 +47,7 @@ class Linker:
         self.tracks: list[Tracklet] = []
         self._waiting: dict[Tracklet, None] = {}
         """The tracklets that are not linked yet, oldest first."""
-        self.classifiers: dict[Tracklet, tuple[float, Classifier]] = {}
+        self.classifiers: dict[Tracklet, tuple[float, RivalClassifier]] = {}
         """Each with the time of the last detection that it has learned from."""
 
     def link_online(self) -> None:
@@ -173,7 +173,7 @@ class Linker:
         overlap = _MOST_OVERLAP * min(self._associator.frame_seconds, p.detection_period)
         return np.where((gaps > -overlap) & (gaps <= p.longest_gap), p.link_odds - costs, -np.inf)
 
-    def _classifier_of(self, track: Tracklet) -> Classifier:
+    def _classifier_of(self, track: Tracklet) -> RivalClassifier:
         """Boosted against the nearest objects that were in sight at the same time.
 
         Any other may be the same object, or its double in a later queue of traffic.
@@ -189,6 +189,6 @@ class Linker:
             ]
             others.sort(key=lambda each: np.hypot(*(each.last.pose - track.last.pose)[CENTRE]))
             rivals = [c for t in others[:_RIVALS] for c in evenly(t.appearance.crops, _RIVAL_CROPS)]
-            classifier = Classifier(track.appearance.crops, rivals, self.method)
+            classifier = RivalClassifier(track.appearance.crops, rivals, self.method)
             self.classifiers[track] = track.detected, classifier
         return classifier

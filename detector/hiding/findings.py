@@ -16,7 +16,7 @@ _SAME_OBJECT = 0.6  # IoU of two detections
 
 
 @dataclass(frozen=True, eq=False)
-class Suspects:
+class GradedDetections:
     """Detections in one picture. Several boxes may show one object."""
 
     boxes: Boxes
@@ -24,18 +24,18 @@ class Suspects:
     """1 at the threshold, 0 at the least score that is hidden, and down to -1 for a near miss."""
 
     @classmethod
-    def of(cls, parts: Sequence[Suspects]) -> Suspects:
+    def of(cls, parts: Sequence[GradedDetections]) -> GradedDetections:
         boxes = np.vstack([as_boxes([]), *(part.boxes for part in parts)])
         return cls(boxes, np.concatenate([[], *(part.sureness for part in parts)]))
 
     @classmethod
-    def one(cls, box: Sequence[float], is_sure: bool) -> Suspects:
+    def one(cls, box: Sequence[float], is_sure: bool) -> GradedDetections:
         return cls(as_boxes(box), np.array([SUREST if is_sure else 0.0]))
 
-    def __getitem__(self, index: NDArray) -> Suspects:
-        return Suspects(self.boxes[index], self.sureness[index])
+    def __getitem__(self, index: NDArray) -> GradedDetections:
+        return GradedDetections(self.boxes[index], self.sureness[index])
 
-    def merged(self) -> Suspects:
+    def merged(self) -> GradedDetections:
         """The surest box of each object, surest first."""
         weights = self.sureness + 2  # which must be positive
         return self[merge(self.boxes, weights, _SAME_OBJECT)[0]]
@@ -51,5 +51,5 @@ class Hints(NamedTuple):
 
 
 class Findings(NamedTuple):
-    to_hide: Suspects
+    to_hide: GradedDetections
     hints: Sequence[Hints] = ()

@@ -12,13 +12,14 @@ from taylorboost.vision.sheets import Selection, contact_sheet, tile_of
 
 SURE = 0.5
 """The tracker's confidence from which a frame teaches."""
-MOST_FRAMES = 96
-_LEAST_INSIDE = 0.6
-_MOST_BYTES, _LEAST_FRAMES = 300_000_000, 32  # fewer large frames are kept
+MOST_FRAMES = 96  # that are kept of all the clips
+_LEAST_INSIDE = 0.6  # share of each box that must lie in the frame
+_MOST_BYTES = 300_000_000  # of all the frames, so fewer large ones are kept
+_LEAST_FRAMES = 32  # that are kept, however large
 _IGNORED_COLOUR = (160, 160, 160)  # BGR
 
 
-class Example(NamedTuple):
+class TaughtFrame(NamedTuple):
     name: str
     image: Image
     boxes: Boxes
@@ -26,12 +27,12 @@ class Example(NamedTuple):
     """Where other objects of the kind may be."""
 
 
-class Lesson:
+class FrameSample:
     """Keeps sure frames from all along a clip, so that memory stays flat."""
 
     def __init__(self, name: str = "frame", most: int = MOST_FRAMES) -> None:
         self._name, self._most = name, most
-        self._selection: Selection[Example] | None = None
+        self._selection: Selection[TaughtFrame] | None = None
 
     def offer(self, number: int, image: Image, boxes: Boxes, confidence: float) -> None:
         """A frame in which all the objects are in sight, with the least of their confidences."""
@@ -41,15 +42,15 @@ class Lesson:
             self._selection = self._selection or Selection(most)
             # Of each run the first is kept: the surest would all be the easy poses.
             self._selection.offer(
-                0, lambda: Example(f"frames/{self._name}-{number}", image, visible)
+                0, lambda: TaughtFrame(f"frames/{self._name}-{number}", image, visible)
             )
 
     @property
-    def examples(self) -> list[Example]:
+    def examples(self) -> list[TaughtFrame]:
         return self._selection.items if self._selection else []
 
 
-def sheet_of(examples: Sequence[Example]) -> Image:
+def sheet_of(examples: Sequence[TaughtFrame]) -> Image:
     tiles = []
     for example in examples:
         tiles.append(tile := tile_of(example.image, example.name))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from taylorboost.vision.boxes import Boxes
 
 
-class Viewpoint(NamedTuple):
+class CameraPose(NamedTuple):
     """The scene's coordinates are those of the first frame."""
 
     size: NDArray = np.ones(2)
@@ -24,9 +24,9 @@ class Viewpoint(NamedTuple):
     def in_scene(self, boxes: Boxes) -> Boxes:
         return boxes / self.zoom - self.offset
 
-    def shifted(self, pixels: NDArray) -> Viewpoint:
+    def shifted(self, pixels: NDArray) -> CameraPose:
         """After all that the frame shows has moved by so much in x and y."""
         return self._replace(offset=self.offset + np.append(pixels, (0, 0)) / self.zoom)
 
-    def resized(self, size: NDArray) -> Viewpoint:
-        return Viewpoint(size, self.zoom * np.tile(size / self.size, 2), self.offset)
+    def resized(self, size: NDArray) -> CameraPose:
+        return CameraPose(size, self.zoom * np.tile(size / self.size, 2), self.offset)
