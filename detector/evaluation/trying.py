@@ -68,7 +68,7 @@ def try_on(
 
     def judge(scene: Scene) -> Outcome:
         found = detector.detect(scene.source, *sizes, 0.0)
-        # A detection of a class that the data does not label is known to be wrong only on an object.
+        # A class that the data does not label is known to be wrong only on a labelled object.
         on_object = (iou(found.boxes[:, None], scene.boxes) >= least_iou).any(axis=1)
         return match(
             scene, found[on_object | np.isin(found.class_id, [*pairs.values()])], least_iou

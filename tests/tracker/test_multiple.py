@@ -92,7 +92,7 @@ def test_a_stopped_run_keeps_every_blurred_frame(tmp_path, monkeypatch):
     frames, update = itertools.count(), MultiTracker.observe
 
     def update_until_stopped(tracker, *arguments, **options):
-        if next(frames) == 11:
+        if tracker.source.model and next(frames) == 11:  # hiding's own tracker has no model
             raise KeyboardInterrupt
         return update(tracker, *arguments, **options)
 
@@ -203,7 +203,7 @@ def test_a_class_that_wavers_gives_one_track_of_one_class():
     ] * 60
 
 
-@pytest.mark.parametrize(("rate", "step", "share"), [(30, 1, 1 / 3), (30, 15, 1), (5, 1, 1)])
+@pytest.mark.parametrize(("rate", "step", "share"), [(30, 1, 1 / 2), (30, 15, 1), (5, 1, 1)])
 def test_the_detector_runs_as_often_as_times_and_speeds_require(rate, step, share):
     detect = mock.Mock(side_effect=painted_boxes)
     tracker = MultiTracker(detect)

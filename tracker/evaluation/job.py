@@ -77,7 +77,7 @@ def evaluate(request: EvaluationRequest, chosen_format: str) -> None:
     command = Command("evaluate-tracker", request.overwrite)
     table, curves = command.output(request.output), command.output(request.plot, "--plot")
     check_outputs([table], inputs, [curves])
-    own = {"loss": request.loss or cli.DEFAULT_LOSS, "order": request.order}
+    own: dict[str, Any] = {"loss": request.loss or cli.DEFAULT_LOSS, "order": request.order}
     settings: dict[str, dict[str, Any]] = {own["loss"]: own}
     if request.compare == "learners":
         settings = {name: {"loss": name} for name in PAPER_LEARNERS}

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _WINDOW = 7  # observations to either side that smooth a box
 _LEAST_LONE = 5  # detections without a match, from which the user is warned
-_LONE_A_TRACK = 2  # and for each track, since false alarms are lone too
+_LONE_A_CONTINUED = 2  # and for each that was continued, since false alarms are lone too
 _EVIDENCE_A_FRAME = 0.1  # that a track needs in a clip too short to give the usual amount
 
 
@@ -102,9 +102,10 @@ class OfflineTracker:
         self.warn_if_unlinked()
 
     def warn_if_unlinked(self) -> None:
-        """Objects that move too far between frames give detections, but no tracks."""
-        lone, tracks = self.tracker.associator.lone_detections, self.tracker.last_id
-        if lone >= max(_LEAST_LONE, _LONE_A_TRACK * tracks):
+        """Objects that move too far between frames give detections, but no paths."""
+        lone = self.tracker.associator.lone_detections
+        continued = self.tracker.associator.continued_detections
+        if lone >= max(_LEAST_LONE, _LONE_A_CONTINUED * continued):
             log.warning(
                 "%d clear detections could not be linked to the frame before or after, so objects "
                 "may be missing; those that move too far between frames need a higher frame rate",

@@ -45,6 +45,7 @@ _MODELS = ("face", "pedestrian", "car", "everyday")
 _LEAST_DRAG = 5  # pixels
 _KEY_WIDTH = 125  # pixels that the legend gives to each key
 _MOST_KEYS = 5  # in a line of the legend
+_REHEARSED_FRAMES = 5  # enough for the detector to run twice, and the objects to be carried
 
 
 class LiveView:
@@ -90,7 +91,9 @@ class LiveView:
 
     def _warm_up(self) -> None:
         """Load or compile the kernels before the source starts, or a short clip would be over."""
-        self._detector.detect(image := self._frame.image)
+        image, rehearsal = self._frame.image, self._options.tracker(self._detector)
+        for _ in range(_REHEARSED_FRAMES):
+            rehearsal.update(image)
         (tracker := Tracker()).init(image, (0, 0, 32, 32))
         tracker.update(image)
         crops = list(crops_of(image, as_boxes((0, 0, 32, 32))))

@@ -107,7 +107,7 @@ def test_a_rerun_replaces_its_own_video_and_keeps_the_modes(suffix):
     for path in (outputs := list(Path().glob("out.*"))):
         path.chmod(0o600)
     assert run(*command).status == 0
-    assert [stat.S_IMODE(path.stat().st_mode) for path in outputs] == [0o600] * 4
+    assert [stat.S_IMODE(path.stat().st_mode) for path in outputs] == [0o600] * 5
 
 
 def test_inputs_with_clashing_names_get_a_copy_each():

@@ -52,6 +52,8 @@ class Associator:
         self.camera_pose = CameraPose()
         self.lone_detections = 0
         """How many clear ones have had no match in the run before them or in the run after."""
+        self.continued_detections = 0
+        """How many had none before them, but one after."""
 
     @property
     def boxes(self) -> Boxes:
@@ -81,6 +83,7 @@ class Associator:
         rows, columns = np.append(rows, leaps[0]), np.append(columns, leaps[1])
         matched = [self.tracklets[row] for row in rows]
         self.lone_detections += sum(each.is_fresh for each in set(self.tracklets) - set(matched))
+        self.continued_detections += sum(each.is_fresh for each in matched)
         for each in self.tracklets:
             each.misses, each.is_fresh = each.misses + 1, False
         self.observe(rows, [self._observation(seen, column) for column in columns.tolist()])
