@@ -209,7 +209,7 @@ def defaults(data: Path) -> str:
         small = _small_in_large(data, test, large[0])
         rows.append([f"`{test.model}`", *curve.at_threshold(0.5), grey - value, small, *alarms])
     heading = ["", "precision", "recall", "change in grey", "found at `min_size` in 1080p"]
-    heading += ["finds in 2 megapixels of background", "in 12"]
+    heading += ["detections in 2 megapixels of background", "in 12"]
     sides = f"On UIUC's side views, by its authors' rule, `car` has {_side_views(data):.3f} recall"
     return f"{table(heading, rows)}\n\n{sides} at equal precision (from 20 pixels)."
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import time
 from pathlib import Path
 
-from detector import train_detector
+from detector import Detector, train_detector
 from scripts.benchmark.detecting import ours, tests
+from scripts.benchmark.peers import Finder
 from scripts.pages import table
 
 _RECIPES = {
@@ -16,6 +16,10 @@ _RECIPES = {
     "pedestrian": ("pedestrians/wild-train/scenes", "backgrounds/no-people", 50),
 }
 """The labelled photos, the backgrounds, and the least height of the test sets' objects."""
+
+
+def _finder(detector: Detector, min_size: float) -> Finder:
+    return lambda image: detector.detect(image, min_size=min_size, threshold=0)
 
 
 def fixed_channels(data: Path) -> str:
@@ -29,7 +33,7 @@ def fixed_channels(data: Path) -> str:
             threads=1,
         )
         seconds = time.process_time() - start
-        find = functools.partial(detector.detect, min_size=min_size, threshold=0)
+        find = _finder(detector, min_size)
         for test in (each for each in every_test if each.model == name):
             figure, ms, _ = test.run(find)
             shipped, shipped_ms, _ = test.run(ours(name))

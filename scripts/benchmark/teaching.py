@@ -33,7 +33,7 @@ def taught(folder: Path, space: Path) -> Detector:
 
 
 def tried(detector: Detector, folder: Path, data: Path) -> list[float]:
-    """AP and recall on the second half, and the share of unrelated photos with a find."""
+    """AP and recall on the second half, and the share of unrelated photos with a detection."""
     truth = read_truth(folder / "groundtruth.txt")
     frames = itertools.islice(
         Clip(folder / "clip.mp4"), len(truth) // 2, None, len(truth) // 150 + 1
@@ -56,4 +56,4 @@ def teaching(data: Path) -> str:
             seconds = time.process_time() - start
             rows.append([*tried(detector, folder, data), seconds])
     named = [[name, *row] for name, row in zip((*CLIPS, "mean"), (*rows, np.mean(rows, axis=0)))]
-    return table(["", "AP", "recall", "unrelated photos with a find", "CPU seconds"], named)
+    return table(["", "AP", "recall", "unrelated photos with a detection", "CPU seconds"], named)

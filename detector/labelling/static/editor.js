@@ -5,7 +5,7 @@
 import { Viewport } from "./viewport.js";
 
 const GRIP = 7; // screen pixels from an edge, within which a drag resizes
-const LEAST_DRAG = 4; // screen pixels; less is a click
+const LEAST_DRAG = 7; // screen pixels; less is a click
 const LEAST_SIDE = 2; // of a box, in the picture's pixels
 const WHEEL_ZOOM = 0.002; // the logarithm of the zoom, for each pixel of scrolling
 const TAG_HEIGHT = 18;
