@@ -56,7 +56,7 @@ def confusion(
 ) -> NDArray[np.int64]:
     """Counts by labelled class (rows) and found class (columns), at each class's threshold.
 
-    The last row holds the finds of nothing, and the last column the objects that got no find.
+    The last row holds the false alarms, and the last column the objects that were missed.
     """
     counts = np.zeros((len(thresholds) + 1,) * 2, np.int64)
     for scene, found, matches in outcomes:

@@ -51,7 +51,7 @@ def _mask(shape: tuple[int, ...], boxes: Boxes) -> np.ndarray:
 
 
 def judge(shape: tuple[int, ...], scene: Scene, boxes: Boxes) -> tuple[list[bool], float]:
-    """Which faces these finds hide, and what share of the area away from all faces."""
+    """Which faces these detections hide, and what share of the area away from all faces."""
     covered = _mask(shape, patches_over(boxes))
     faces = np.vstack([scene.boxes, scene.ignored])
     away = ~_mask(shape, around(centres(faces), NEAR * faces[:, 2:]))

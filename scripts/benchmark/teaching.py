@@ -43,8 +43,8 @@ def tried(detector: Detector, folder: Path, data: Path) -> list[float]:
     )
     photos = read_backgrounds(data / "backgrounds/no-people")
     photos = photos[:: len(photos) // _PHOTOS][:_PHOTOS]
-    finds = np.mean([len(detector.detect(photo.source)) > 0 for photo in photos])
-    return [curve.average_precision(), curve.at_threshold(detector.thresholds[0])[1], float(finds)]
+    fooled = np.mean([len(detector.detect(photo.source)) > 0 for photo in photos])
+    return [curve.average_precision(), curve.at_threshold(detector.thresholds[0])[1], float(fooled)]
 
 
 def teaching(data: Path) -> str:

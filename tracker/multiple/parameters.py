@@ -25,7 +25,7 @@ class Parameters:
     evidence_period_power: float = 0.44  # by which rarer detections count for more
     miss_penalty: float = 1.7  # evidence lost when an object in plain view is missed
     confirm_evidence: float = 0.77  # from which a tracklet is reported online
-    offline_evidence: float = 4.0  # from which a track is reported offline
+    offline_evidence: float = 6.0  # from which a track is reported offline
     clear_evidence: float = 0.5  # from which one detection counts in the first frame, or can leap
 
     # Motion
