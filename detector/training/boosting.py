@@ -109,7 +109,7 @@ def boost(
     positives: int,
     window: Window,
     tree_count: int,
-    schedule: TreeConfig,
+    tree_config: TreeConfig,
     method: Method,
     rng: np.random.Generator,
     threads: int,
@@ -121,16 +121,16 @@ def boost(
     balance = np.where(labels > 0, 1.0, negative_weight)
     flat = haar.single_cells(method.flat_channels)
     offset = best_constant(method.loss, labels, balance, scores)
-    added = blank_stage(window, schedule.depth, 0, channels)
-    for first in range(0, tree_count, schedule.trees_a_draw):
+    added = blank_stage(window, tree_config.depth, 0, channels)
+    for first in range(0, tree_count, tree_config.trees_a_draw):
         # Most examples are easy by now. Draw by the size of the gradient, and weigh up to match.
         pull = balance * np.abs(method.loss.gradient(labels * (scores + offset))) + 1e-30
-        wanted = schedule.examples / _SUBSAMPLING
+        wanted = tree_config.examples / _SUBSAMPLING
         chance = np.minimum((pull / pull.sum() + _EVEN_SHARE / len(pull)) * wanted, 1)
         chosen = np.flatnonzero(rng.random(len(pull)) < chance)
         importance = (balance / chance)[chosen] * (wanted / pull.sum())
         pool = haar.random_features(
-            rng, 4 * schedule.features, *window[:2], method.channels, method.learned
+            rng, 4 * tree_config.features, *window[:2], method.channels, method.learned
         )
         pool = np.concatenate([flat, pool])
         responses = Responses(tables, pool, window.core)
@@ -141,23 +141,23 @@ def boost(
             labels[chosen],
             importance,
             scores[chosen] + offset,
-            learning_rate=schedule.learning_rate,
+            learning_rate=tree_config.learning_rate,
             max_change=2.0,
         )
-        offered = np.arange(len(flat) + schedule.features)
+        offered = np.arange(len(flat) + tree_config.features)
         learner = TreeLearner(
             bins,
             _BINS,
-            depth=schedule.depth,
+            depth=tree_config.depth,
             damping=wanted / 300,
             features=offered,
             threads=threads,
         )
         drawn = blank_stage(
-            window, schedule.depth, min(schedule.trees_a_draw, tree_count - first), channels
+            window, tree_config.depth, min(tree_config.trees_a_draw, tree_count - first), channels
         )
         for index in range(len(drawn.cutoffs)):
-            some = rng.choice(len(pool) - len(flat), schedule.features, replace=False)
+            some = rng.choice(len(pool) - len(flat), tree_config.features, replace=False)
             learner.features = np.append(offered[: len(flat)], len(flat) + np.sort(some))
             tree, factor = booster.step(learner)
             feature, last_bin = tree.splits[:, 0], tree.splits[:, 1]

@@ -31,7 +31,7 @@ class Growth(NamedTuple):
     """The trees that each round adds."""
     mined_pixels: float
     """The most that a round searches for hard negatives."""
-    schedule: TreeConfig
+    tree_config: TreeConfig
     rejection: Rejection
 
 
@@ -49,14 +49,14 @@ def grow(
 
     The rounds that `finished` already holds are only mined again, which restores their state.
     """
-    window, (rounds, mined_pixels, schedule, rejection) = examples.window, growth
+    window, (rounds, mined_pixels, tree_config, rejection) = examples.window, growth
     still = (
         np.zeros((window.rows, CHANNELS, 4, window.columns), np.float32),
         np.zeros(4, np.float32),
     )
-    blank = vars(blank_stage(window, schedule.depth))
+    blank = vars(blank_stage(window, tree_config.depth))
     stage = RefiningStage(**blank, regressor=still[0], regressor_bias=still[1])
-    size = schedule.examples
+    size = tree_config.examples
     threads = examples.threads
     tables, fresh = examples.empty(2 * size), examples.empty(size * 2 // 3)
     scores, negatives = np.zeros(2 * size, np.float32), 0
@@ -90,7 +90,15 @@ def grow(
             add_scores(whole, tables[:size], scores[:size], threads)
             rng = np.random.default_rng((*seed, number, 2))
             added = boost(
-                tables[used], scores[used], size, window, tree_count, schedule, method, rng, threads
+                tables[used],
+                scores[used],
+                size,
+                window,
+                tree_count,
+                tree_config,
+                method,
+                rng,
+                threads,
             )
             old = tables[size:][:negatives][:: max(negatives // 4000, 1)]
             probe = old if mined < 200 else fresh[:mined]

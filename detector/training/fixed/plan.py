@@ -151,7 +151,7 @@ def choose_growth(effort: float, haste: float, fine: Window) -> tuple[Growth, Gr
     proposer = Growth(
         rounds=(8, 16, 32, 64, 128, 256)[: 4 + min(max(int(math.log2(effort)), 0), 2)],
         mined_pixels=_PROPOSER_PIXELS * effort**_EXAMPLES_POWER,
-        schedule=TreeConfig(
+        tree_config=TreeConfig(
             depth=2,
             learning_rate=0.5,
             examples=min(examples, 60_000),
@@ -163,7 +163,7 @@ def choose_growth(effort: float, haste: float, fine: Window) -> tuple[Growth, Gr
     verifier = Growth(
         rounds=(32, 96, 192) + (320,) * int(_LONG_ROUNDS_AN_EFFORT * effort + _LONG_ROUNDS_OFFSET),
         mined_pixels=_VERIFIER_PIXELS * effort**_VERIFIER_PIXELS_POWER,
-        schedule=TreeConfig(
+        tree_config=TreeConfig(
             depth=3 if effort < 2 else 4,
             learning_rate=_VERIFIER_RATE / effort**_RATE_POWER,
             examples=examples,

@@ -178,7 +178,7 @@ class _ViewTrainer:
                 len(stage.cutoffs),
             )
         stage = with_regressor(
-            stage, examples, judges, growth.schedule.examples // 2, method.channels, (*seed, 99)
+            stage, examples, judges, growth.tree_config.examples // 2, method.channels, (*seed, 99)
         )
         bar.update(share)
         return stage
@@ -186,4 +186,4 @@ class _ViewTrainer:
 
 def _work(growth: Growth) -> float:
     """Roughly in proportion to a stage's time."""
-    return (len(growth.rounds) + 1) * growth.schedule.examples * (growth.schedule.depth - 1)
+    return (len(growth.rounds) + 1) * growth.tree_config.examples * (growth.tree_config.depth - 1)
