@@ -141,9 +141,9 @@ def test_flat_and_tiny_backgrounds_end_with_a_model():
 
 
 def test_running_out_of_hard_negatives_is_said(monkeypatch):
-    negatives = trainer.Examples.negatives
+    negatives = trainer.ExampleSource.negatives
     monkeypatch.setattr(
-        trainer.Examples,
+        trainer.ExampleSource,
         "negatives",
         lambda self, out, stage, *rest: (
             0 if len(stage.cutoffs) > 30 else negatives(self, out, stage, *rest)

@@ -34,7 +34,7 @@ export async function startLabelling(firstState) {
     colourOf: (name) => colourAt(classIndex(name)),
     onDraw: (box) => inTurn(() => drawBox(box)),
     onReshape: (label, box) => inTurn(() => replaceLabel(label, { box })),
-    onZoom: sharpen,
+    onZoom: () => sharpen().catch(showError),
   });
   showState(firstState);
   const back = () => walk(-1);
@@ -77,12 +77,17 @@ function showState(newState) {
   editor.draw();
 }
 
+/** A failure loses nothing, and may be only a tunnel's hiccup, so it just tries again. */
 async function poll() {
+  await takeNews().catch(() => {});
+  setTimeout(poll, POLL_MILLISECONDS);
+}
+
+async function takeNews() {
   const [before, now] = [state, await get("state")];
   if (JSON.stringify(now) !== JSON.stringify(state)) showState(now);
   if (now.history.length > before.history.length) await takeNewModel();
   if (disagreements && (now.is_checking || before.is_checking)) await listDisagreements();
-  setTimeout(poll, POLL_MILLISECONDS);
 }
 
 /** Proposals never change under the user's eyes: only a photo that has none gets some. */
@@ -127,7 +132,7 @@ async function showNext() {
     } else if (!record.is_finished) {
       trailPlace = trail.push(next.index) - 1;
       present({ ...record, proposals: await next.proposing }, picture);
-      refill();
+      refill().catch(() => {}); // the next photo asks again
       return;
     }
   }
@@ -210,7 +215,7 @@ async function change(removed, added, isFinished = null) {
     Object.assign(photo, await get(`photos/${index}`));
     showLabels();
   });
-  get("state").then(showState);
+  get("state").then(showState, showError);
 }
 
 async function drawBox(box) {
