@@ -63,21 +63,12 @@ def single(data: Path) -> str:
     is_small = [area(read_truth(task.truth)[0]) < SMALL_AREA for task in tasks]
     for name in clips[0]:
         results = [clip[name] for clip in clips]
-        oks = np.concatenate([result.oks[result.overlaps > 0.5] for result in results])
         aucs = (overall(part)["auc"] for part in _halves(results))
         times = (
             overall(part)["ms"] for part in (results, list(itertools.compress(results, is_small)))
         )
-        rows.append([name, *aucs, overall(results)["error"], oks.mean(), *times])
-    heading = [
-        "",
-        "AUC",
-        *HALVES[1:],
-        "error, %",
-        "`ok` where IoU > 0.5",
-        "ms a frame",
-        "ms, small objects",
-    ]
+        rows.append([name, *aucs, overall(results)["error"], *times])
+    heading = ["", "AUC", *HALVES[1:], "error, %", "ms a frame", "ms, small objects"]
     ratio = _update_time(data, 3840, 2160) / _update_time(data, 640, 480)
     large = f"For one box, a 4K frame takes {ratio:.2f} times as long as a VGA one."
     return f"{table(heading, rows)}\n\n{large} {_memory(data)}"
