@@ -47,6 +47,8 @@ class Desktop:
             command, cwd=self.folder, env=self.environment | {"PYTHONPATH": str(ROOT)}, **options
         )
         self.window = until(lambda: self.do("search", "--onlyvisible", "--name", title).split())[0]
+        # On a busy screen without a window manager, Qt may not paint until it is mapped again.
+        self.do("windowunmap", "--sync", self.window, "windowmap", "--sync", self.window)
         self.do("mousemove", "--window", self.window, 5, 100, "windowfocus", self.window)
 
     def do(self, *words):
