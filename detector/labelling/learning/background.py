@@ -13,6 +13,8 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from detector.labelling.learning.options import LearningOptions
 from detector.labelling.learning.order import Order
 from detector.labelling.learning.proposals import Disagreement
@@ -36,6 +38,7 @@ def _start_learner(*arguments: Any) -> None:
         os.nice(_NICENESS)
     threading.Thread(target=_end_with_server, daemon=True).start()
     logging.disable(logging.WARNING)
+    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed process leaks
     from detector.labelling.learning.learner import ProposalLearner
 
     _learner = ProposalLearner(*arguments)
